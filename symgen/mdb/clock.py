@@ -108,7 +108,8 @@ def _bad_time(stamps: np.ndarray, start: int, where: Callable[[int], str]) -> Da
 
 def _grid(raw: np.ndarray, times: np.ndarray, step: float) -> np.ndarray | None:
     """Each sample's index on an even grid of about this step, or None if there is no such grid."""
-    if any(abs(math.remainder(b - a, step)) > step / 4 for a, b in zip(head := times[:9].tolist(), head[1:])):
+    head = times[:9].tolist()
+    if any(abs(math.remainder(b - a, step)) > step / 4 for a, b in zip(head, head[1:])):
         return None
     ticks = np.empty(len(times), np.int64)
     ticks[0] = 0
