@@ -44,11 +44,11 @@ def analyse(stamps: np.ndarray, where: Callable[[int], str] = "t[{}]".format) ->
     raw, per_unit = counts(stamps)
     shortest, longest = _step_range(stamps, raw, where)
     span = float(_since(raw[-1:], raw[0])[0])
-    if not 0 < span < math.inf:
+    if not 1e-300 < span < 1e300:
         raise DataError(f"time runs from {stamps[0]} to {stamps[-1]}, which gives no interval")
     t0 = float(raw[0]) / per_unit
     if _only_rounded(raw, None, span / (len(raw) - 1), longest - shortest):
-        return Clock(t0, span / (len(raw) - 1) / per_unit)
+        return Clock(t0, _tidy(span / (len(raw) - 1) / per_unit))
 
     times = _since(raw, raw[0])
     stride = (len(times) // _BLOCK) | 1
@@ -64,7 +64,13 @@ def analyse(stamps: np.ndarray, where: Callable[[int], str] = "t[{}]".format) ->
         dt = span / int(ticks[-1])
     if per_unit != 1:
         times /= per_unit
-    return Clock(t0, dt / per_unit, times, ticks)
+    return Clock(t0, _tidy(dt / per_unit), times, ticks)
+
+
+def _tidy(dt: float) -> float:
+    """The short decimal that dt is, but for the rounding of a division."""
+    short = float(f"{dt:.12g}")
+    return short if abs(short - dt) <= 2 * math.ulp(dt) else dt
 
 
 def _blocks(length: int) -> Iterator[slice]:
@@ -101,8 +107,8 @@ def _bad_time(stamps: np.ndarray, start: int, where: Callable[[int], str]) -> Da
         return DataError("the times are too far apart to subtract; give them in a larger unit")
     row = int(backwards.argmax()) + 1
     return DataError(
-        f"time must not go backwards, but {where(start + row)} = {stamps[row]} follows "
-        f"{where(start + row - 1)} = {stamps[row - 1]}; sort the record or split it there"
+        f"time must not go backwards, but {where(start + row)} is {stamps[row]} and "
+        f"{where(start + row - 1)} is {stamps[row - 1]}; sort the record or split it there"
     )
 
 

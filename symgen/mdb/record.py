@@ -29,6 +29,7 @@ class Record:
         times: float64 times measured from the first sample, or None if `even`.
         ticks: each sample's int64 index on an even grid from which some were dropped, or None.
         units: the unit of each named output or input, where the file gave one.
+        time_unit: the unit of time, where the file gave one.
         source: one line on where the record came from; empty for arrays.
     """
 
@@ -40,6 +41,7 @@ class Record:
     times: np.ndarray | None = None
     ticks: np.ndarray | None = None
     source: str = ""
+    time_unit: str = ""
     units: dict[str, str]
     _names: tuple[str, ...] | None = None
     _input_names: tuple[str, ...] | None = None
@@ -109,12 +111,12 @@ class Record:
     @property
     def names(self) -> tuple[str, ...]:
         """The outputs' names: `y`, or `y1`, `y2`..., unless others were given."""
-        return self._names or _numbered("y", self.outputs)
+        return self._names or numbered("y", self.outputs)
 
     @property
     def input_names(self) -> tuple[str, ...]:
         """The inputs' names: `u`, or `u1`, `u2`..., unless others were given."""
-        return self._input_names or _numbered("u", self.inputs)
+        return self._input_names or numbered("u", self.inputs)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -170,7 +172,8 @@ class Record:
             if bad.any():
                 row, column = np.argwhere(bad)[0]
                 raise DataError(
-                    f"yerr is a standard deviation, finite and not negative, but yerr[{row}] is {full[row, column]}"
+                    f"yerr is a standard deviation, finite and not negative, "
+                    f"but yerr[{row}] is {full[row, column]}"
                 )
         return full
 
@@ -188,7 +191,7 @@ def interval(dt: Any) -> float:
     return value
 
 
-def _numbered(letter: str, count: int) -> tuple[str, ...]:
+def numbered(letter: str, count: int) -> tuple[str, ...]:
     return (letter,) if count == 1 else tuple(f"{letter}{k + 1}" for k in range(count))
 
 
