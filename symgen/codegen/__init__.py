@@ -1,0 +1,1 @@
+"""Stage 3: from the derivation to C source. Everything here is a pure function."""

@@ -1,0 +1,1 @@
+"""Stage 1: what the user wrote, parsed and checked. Nothing here imports SymPy."""

@@ -1,0 +1,1 @@
+"""Stage 2: the derivation, by SymPy, from a spec to the exact discrete model."""

@@ -1,0 +1,85 @@
+"""Arguments that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from symgen.errors import SpecError
+from symgen.model import Model, load, modal, tf
+from symgen.spec.files import catalogue
+from symgen.spec.schema import HOLDS
+
+Decorator = Callable[[Callable[..., Any]], Any]
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+model_arguments = stacked(
+    click.argument("model"),
+    click.option("--poles", type=int, help="With `tf`: the order of the denominator."),
+    click.option("--zeros", type=int, help="With `tf`: the order of the numerator."),
+    click.option("--delay", is_flag=True, help="With `tf`: a delay L on the input."),
+    click.option("--hold", type=click.Choice(HOLDS, False), help="How inputs move between samples [auto]."),
+    click.option(
+        "--disturbance", metavar="ORDER|input", help="With `tf` or a formula: a model of coloured noise."
+    ),
+    click.option("--modes", type=int, help="With `modal`: the number of modes."),
+)
+measured_input = click.option(
+    "--input", "--u", "measured", is_flag=True, help="With `tf` or a formula: a measured input drives it."
+)
+channel_count = click.option("--channels", type=int, default=1, help="With `modal`: the number of outputs.")
+
+column_options = stacked(
+    click.option(
+        "--y", multiple=True, metavar="COL", help="An output: a column's name, or its number from 1."
+    ),
+    click.option("--u", multiple=True, metavar="COL", help="A measured input."),
+    click.option("--t", metavar="COL", help="The sample times."),
+    click.option("--dt", type=float, help="The sampling interval."),
+    click.option("--missing", metavar="VALUE", help="A value that marks a missing sample."),
+)
+
+
+def assignments(_: click.Context, option: click.Parameter, words: tuple[str, ...]) -> dict[str, Any]:
+    """NAME=VALUE words as a dict. For --fix, NAME=free gives None."""
+    values: dict[str, Any] = {}
+    for word in words:
+        name, _equals, value = (part.strip() for part in word.partition("="))
+        try:
+            values[name] = None if value == "free" and option.name == "fixed" else float(value)
+        except ValueError:
+            raise click.BadParameter(f"{word!r} is not NAME=NUMBER") from None
+    return values
+
+
+def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -> Model:
+    """The model that `model_arguments` describe. It takes those out of `arguments`, except the hold."""
+    text, poles, zeros, delay, disturbance, modes = map(
+        arguments.pop, ("model", "poles", "zeros", "delay", "disturbance", "modes")
+    )
+    hold = arguments["hold"] or "auto"
+    disturbance = int(disturbance) if disturbance and disturbance.isdecimal() else disturbance
+    if text != "tf" and (poles is not None or zeros is not None or delay):
+        raise SpecError("--poles, --zeros and --delay go with the model `tf`")
+    if (text == "modal") != (modes is not None):
+        raise SpecError("the model `modal` and --modes go together")
+    if text == "tf":
+        if poles is None:
+            raise SpecError("the model `tf` needs --poles here")
+        return tf(poles=poles, zeros=zeros, input=measured, delay=delay, hold=hold, disturbance=disturbance)
+    formula = text not in catalogue() and not text.isidentifier() and Path(text).suffix.lower() != ".toml"
+    if formula:
+        return tf(text, input=measured, hold=hold, disturbance=disturbance)
+    if disturbance:
+        raise SpecError("--disturbance goes with `tf` or a formula")
+    return modal(modes, channels, input=measured, hold=hold) if text == "modal" else load(text)

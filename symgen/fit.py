@@ -1,0 +1,59 @@
+"""The result of a fit, with everything that a user does to one."""
+
+from typing import Any
+
+import numpy as np
+
+from symgen.errors import DataError
+from symgen.estimate.paths import SMOOTH, Course, Path
+from symgen.estimate.result import Estimate
+from symgen.kernel.kernel import STATIONARY
+from symgen.mdb import Record
+from symgen.spec.inline import whole
+
+
+class Fit(Estimate):
+    """Estimates by name with their errors. `data=` takes a Record, or the number (from 0) of a fitted run."""
+
+    def course(self, data: Record | int | None = None) -> Course:
+        """The fitted model on a record. A new record gets the first run's offsets."""
+        runs = self.data or ()
+        if isinstance(data, Record):
+            run = next((k for k, record in enumerate(runs) if record is data), 0)
+        elif not runs:
+            raise DataError("this fit holds no data: pass data=symgen.Record(...)")
+        elif data is None and len(runs) > 1:
+            raise DataError(f"this fit has {len(runs)} runs: pass data=, a Record or a run's number from 0")
+        else:
+            run = whole(0 if data is None else data, "data, unless it is a Record,", 0, len(runs) - 1)
+            data = runs[run]
+        theta = np.concatenate([self.theta[: len(self.kernel.names)], self.offsets[run]])
+        return Course(self.kernel, theta, data, list(self.holds.values()))
+
+    def predict(self, horizon: int = 1, data: Record | int | None = None) -> Path:
+        """Each sample as predicted `horizon` samples earlier. `std` includes the sample noise."""
+        return self.course(data).estimate(self.start_mode, whole(horizon, "horizon", 1, 10**9))
+
+    def filter(self, data: Record | int | None = None) -> Path:
+        """The outputs without their sample noise, each from the samples up to and including it."""
+        return self.course(data).estimate(self.start_mode, 0)
+
+    def smooth(self, data: Record | int | None = None) -> Path:
+        """The outputs without their sample noise, each from the whole record."""
+        return self.course(data).estimate(self.start_mode, SMOOTH)
+
+    def simulate(
+        self, data: Record | int | None = None, seed: Any = None, noise: bool | None = None
+    ) -> Record:
+        """The model's output at the record's times, for its inputs and from its initial state.
+
+        Noise is drawn if there is a `seed` or no measured input, unless `noise` says otherwise.
+        """
+        course = self.course(data)
+        noise = seed is not None or not self.spec.inputs if noise is None else noise
+        record = course.record[:]
+        record.y = course.simulate(
+            None if self.start_mode == STATIONARY else course.start(self.start_mode), seed, noise
+        )
+        record.source = ""
+        return record

@@ -1,0 +1,137 @@
+"""The route from a spec to a loaded library: derive, print, compile, load. Each result is cached."""
+
+import importlib.util
+import json
+import runpy
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import _cffi_backend
+
+from symgen import templates
+from symgen.errors import BuildError
+from symgen.kernel import compiler
+from symgen.kernel.cache import cached, digest
+from symgen.spec.facts import Facts
+from symgen.spec.schema import Spec
+
+if TYPE_CHECKING:
+    from symgen.symbolic.derivation import Derivation
+
+TEMPLATES = Path(templates.__file__).parent
+_LOCK = threading.RLock()
+
+
+@cache
+def _generator() -> str:
+    """A fingerprint of all that turns a spec into C, SymPy's release included."""
+    package = Path(__file__).parents[1]
+    files = [
+        path for stage in ("spec", "symbolic", "codegen") for path in sorted((package / stage).glob("*.py"))
+    ]
+    files += sorted(path for path in TEMPLATES.iterdir() if path.suffix in (".j2", ".h"))
+    sympy = importlib.util.find_spec("sympy")
+    files += [Path(sympy.origin).with_name("release.py")] if sympy and sympy.origin else []
+    return digest(b"\0".join(path.read_bytes() for path in files))
+
+
+def structure(spec: Spec) -> tuple[object, ...]:
+    """The part of a spec that the compiled code depends on."""
+    formulas = [
+        tuple((entry.name, entry.text) for entry in group) for group in (spec.equations, spec.derived)
+    ]
+    inputs = tuple((entry.name, entry.hold == "zoh") for entry in spec.inputs)
+    return spec.outputs, inputs, spec.noises, tuple(entry.name for entry in spec.parameters), *formulas
+
+
+@lru_cache(maxsize=8)
+def _derivation(spec: Spec) -> "Derivation":
+    from symgen.symbolic.derivation import Derivation
+
+    return Derivation(spec)
+
+
+def facts_of(spec: Spec) -> Facts:
+    def examine() -> bytes:
+        with _LOCK:
+            return json.dumps(vars(_derivation(spec).facts)).encode()
+
+    return Facts(**json.loads(cached((_generator(), structure(spec)), ".json", examine).read_bytes()))
+
+
+@cache
+def _interface() -> Any:
+    def declare() -> bytes:
+        import contextlib
+        import io
+
+        import cffi
+
+        builder, module = cffi.FFI(), io.StringIO()
+        builder.cdef("".join(path.read_text() for path in sorted(TEMPLATES.glob("*.h"))))
+        builder.set_source("interface", None)
+        with contextlib.redirect_stdout(io.StringIO()):
+            builder.emit_python_code(module)
+        return module.getvalue().encode()
+
+    return runpy.run_path(str(cached((_generator(), _cffi_backend.__version__), ".py", declare)))["ffi"]
+
+
+def interface() -> Any:
+    """cffi's view of the headers. It is the same for every model, and cached because parsing C is slow."""
+    with _LOCK:
+        return _interface()
+
+
+def load(key: object, source: Callable[[], str], optimise: bool = True) -> Any:
+    """The library compiled from `source()`, which is called only if the cache has nothing for `key`."""
+    arguments = compiler.command(optimise)
+    key = _generator(), key, compiler.identity(arguments)
+    for again in (False, True):
+        path = cached(key, ".so", lambda: compiler.compiled(source(), arguments), again)
+        try:
+            return interface().dlopen(str(path))
+        except OSError as error:
+            problem = error
+    raise BuildError(f"cannot load the compiled kernel: {problem}; SYMGEN_CACHE must allow programs to run")
+
+
+@cache
+def support() -> Any:
+    """The library that serves every model."""
+
+    def source() -> str:
+        from symgen.codegen.render import render
+
+        return render("support.c.j2")
+
+    return load("support", source)
+
+
+def library(spec: Spec, part: str) -> Any:
+    """One part of a model's kernel: "fit", "paths" or "star"."""
+
+    def prepare() -> None:
+        with suppress(BuildError):  # the kernel's own build reports it
+            support()
+
+    beside = threading.Thread(target=prepare)
+
+    def source() -> str:
+        with _LOCK:
+            from symgen.codegen.source import kernel_source
+
+            text = kernel_source(_derivation(spec), [part])
+        if not beside.ident:
+            beside.start()
+        return text
+
+    try:
+        return load((structure(spec), part), source, optimise=part != "star")
+    finally:
+        if beside.ident:
+            beside.join()

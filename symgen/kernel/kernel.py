@@ -1,0 +1,166 @@
+"""One model's compiled code, with arrays in and out."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.errors import SpecError, suggest
+from symgen.kernel import build
+from symgen.spec.schema import Spec, number
+
+OK, UNDEFINED, NOT_STATIONARY, NO_VARIANCE, NO_STEADY_STATE, STOPPED = range(6)
+STATIONARY, CONSTANT, PREDICTOR = range(3)
+REASONS = {
+    UNDEFINED: "a coefficient is not finite, or a noise level or a delay is negative",
+    NOT_STATIONARY: 'the model is not stable, so it has no stationary start; use initial="estimate"',
+    NO_VARIANCE: "a sample has no variance; the model needs noise on each sample if times repeat or none drives it",
+    NO_STEADY_STATE: "the Kalman filter has no steady state",
+    STOPPED: "the computation was stopped",
+}
+
+
+class StateSpace(NamedTuple):
+    """dx/dt = F x + B u(t - delays) + Gamma w,  y = H x + D u(t - delays) + v.
+
+    w has the intensities Q and v the variances R. B and D have a column for each channel (facts.channels).
+    """
+
+    F: np.ndarray
+    B: np.ndarray
+    Gamma: np.ndarray
+    H: np.ndarray
+    D: np.ndarray
+    Q: np.ndarray
+    R: np.ndarray
+    delays: np.ndarray
+
+
+class _Shared:
+    """What all specs with one structure have in common."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.facts = build.facts_of(spec)
+        self.libraries: dict[str, Any] = {}
+
+
+_SHARED: dict[object, _Shared] = {}
+_SCRATCH = threading.local()
+
+
+def scratch(size: int) -> Any:
+    """This thread's workspace, of at least `size` bytes. Pages that are never touched cost nothing."""
+    if getattr(_SCRATCH, "size", 0) < size:
+        _SCRATCH.memory, _SCRATCH.size = build.interface().from_buffer(np.empty(size, np.uint8)), size
+    return _SCRATCH.memory
+
+
+def doubles(array: np.ndarray) -> Any:
+    """A pointer to a contiguous float64 array, which it keeps alive."""
+    return build.interface().from_buffer("double[]", array)
+
+
+def interruptible(call: Callable[[], int], problem: Any) -> int:
+    """Make a long C call on another thread, so that Ctrl-C can stop it."""
+    result: list[int] = []
+    done = threading.Event()
+
+    def work() -> None:
+        try:
+            result.append(call())
+        finally:
+            done.set()
+
+    threading.Thread(target=work).start()
+    try:
+        done.wait()
+    except BaseException:
+        problem.stop = 1
+        done.wait()
+        problem.stop = 0
+        raise
+    return result[0]
+
+
+def _split(flat: np.ndarray, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
+    parts, at = [], 0
+    for shape in shapes:
+        size = math.prod(shape)
+        parts.append(flat[..., at : at + size].reshape(flat.shape[:-1] + shape))
+        at += size
+    return parts
+
+
+class Kernel:
+    """`theta` is always a float64 vector that starts with the spec's parameters, in order."""
+
+    def __init__(self, spec: Spec) -> None:
+        key = build.structure(spec)
+        self._shared = _SHARED.get(key) or _SHARED.setdefault(key, _Shared(spec))
+        self.spec, self.facts = spec, self._shared.facts
+        self.names = [parameter.name for parameter in spec.parameters]
+        self.derived_names = [entry.name for entry in spec.derived]
+        self.plans: dict[object, Any] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Kernel, (self.spec,)
+
+    def library(self, part: str = "fit") -> Any:
+        libraries = self._shared.libraries
+        return libraries.get(part) or libraries.setdefault(part, build.library(self.spec, part))
+
+    @cached_property
+    def workspace_bytes(self) -> int:
+        """Enough for any call on one thread."""
+        return self.library().sg_workspace_bytes(1) + 512 * self.facts.states**2
+
+    def vector(self, values: Mapping[str, float]) -> np.ndarray:
+        """Parameters, then offsets, from a user's values by name. Fixed parameters and offsets may be left out."""
+        offsets = [f"{output}_offset" for output in self.spec.outputs]
+        if not isinstance(values, Mapping):
+            raise SpecError(f"give the parameters as a dict with the keys {', '.join(self.names)}")
+        for name in values:
+            if str(name).split("[")[0] not in (*self.names, *offsets, *self.derived_names):
+                raise SpecError(f"unknown parameter {name!r}; {suggest(name, self.names + offsets)}")
+        known = {p.name: p.fixed for p in self.spec.parameters if p.fixed is not None} | dict.fromkeys(
+            offsets, 0.0
+        )
+        known |= values
+        if missing := [name for name in self.names if name not in known]:
+            raise SpecError(f"no value is given for {', '.join(missing)}")
+        return np.array([number(known[name], name) for name in self.names + offsets])
+
+    def continuous(self, theta: np.ndarray, dt: float, derivatives: bool = False) -> StateSpace:
+        """With `derivatives`, each array gains a first axis: its value, then its derivative by each parameter."""
+        n, r, c, w = self.facts.states, len(self.spec.outputs), len(self.facts.channels), self.facts.noises
+        shapes: list[tuple[int, ...]] = [(n, n), (n, c), (n, w), (r, n), (r, c), (w,), (r,), (c,)]
+        out = np.empty((1 + derivatives * len(self.names), sum(map(math.prod, shapes))))
+        self.library().sg_continuous(
+            doubles(theta), dt, len(out) - 1, doubles(out), scratch(self.workspace_bytes)
+        )
+        return StateSpace(*_split(out if derivatives else out[0], shapes))
+
+    def derived(self, theta: np.ndarray) -> np.ndarray:
+        """The derived quantities, then in each further row their derivatives by one parameter."""
+        out = np.empty((1 + len(self.names), len(self.derived_names)))
+        self.library().sg_derived(doubles(theta), len(self.names), doubles(out))
+        return out
+
+    def discretize(self, theta: np.ndarray, dt: float) -> dict[str, np.ndarray]:
+        """The discrete model by name; along the first axis its value, then its derivative by each parameter."""
+        n, r, p = self.facts.states, len(self.spec.outputs), sum(self.facts.indices)
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("Phi_d", "Q_d", "L_d"), (n, n))
+        shapes |= {"M": (p, n), "Phi_star": (p, p), "L_star": (p, n), "P_star": (p, p)}
+        shapes |= {"K_star": (p, r) if r > 1 else (p,), "innovation_variance": (r, r) if r > 1 else ()}
+        out = np.empty((1 + len(self.names), sum(map(math.prod, shapes.values()))))
+        memory = scratch(self.workspace_bytes)
+        if status := self.library("star").sg_discretize(
+            doubles(theta), dt, len(self.names), doubles(out), memory
+        ):
+            raise SpecError(f"cannot discretise at these values: {REASONS[status]}")
+        model = self.continuous(theta, dt, derivatives=True)._asdict()
+        model["Gamma"] = model["Gamma"][..., 0] if self.facts.noises == 1 else model["Gamma"]
+        return model | dict(zip(shapes, _split(out, list(shapes.values()))))

@@ -1,0 +1,173 @@
+"""A model family, and the ways to make one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symgen.errors import DataError, SpecError
+from symgen.estimate.fitting import estimate
+from symgen.estimate.objective import Objective
+from symgen.estimate.options import checked
+from symgen.estimate.paths import Course
+from symgen.fit import Fit
+from symgen.kernel.kernel import Kernel
+from symgen.mdb import MDB, Record
+from symgen.mdb.record import interval
+from symgen.spec import identifiability, inline
+from symgen.spec.files import read_spec
+from symgen.spec.schema import Spec
+
+if TYPE_CHECKING:
+    from symgen.export.tracker import Tracker
+    from symgen.symbolic.derivation import Derivation
+
+
+def as_records(y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None) -> Sequence[Record]:
+    """The runs in whatever a user passed: arrays, a Record, an MDB or a list of Records."""
+    if type(y) is np.ndarray or not (
+        isinstance(y, (Record, MDB)) or (isinstance(y, (list, tuple)) and y and isinstance(y[0], Record))
+    ):
+        return [Record(y, u, t, dt, yerr)]
+    if any(part is not None for part in (u, t, dt, yerr)):
+        raise DataError("a Record brings its own u, t, dt and yerr; do not give them again")
+    return [y] if isinstance(y, Record) else list(MDB(y))
+
+
+class Model:
+    """A family of continuous-time models. Make one with `load`, `tf` or `modal`."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.kernel = spec, Kernel(spec)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def parameters(self) -> list[str]:
+        return self.kernel.names.copy()
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {'; '.join(f'{e.name} = {e.text}' for e in self.spec.equations)}>"
+
+    def derive(self) -> "Derivation":
+        """The exact discrete model and its derivatives, in SymPy."""
+        from symgen.symbolic.derivation import Derivation
+
+        return Derivation(self.spec)
+
+    def generate(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the kernel as one self-contained C file, and return its path."""
+        from symgen.export.kernel_files import write_kernel
+
+        return write_kernel(self.derive(), Path(folder))
+
+    def discretize(self, theta: Mapping[str, float], dt: float) -> SimpleNamespace:
+        """The discrete model at these values, from the compiled kernel.
+
+        It has F, Gamma, Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and innovation_variance, and
+        `.d[name]` has their derivatives by each parameter.
+        """
+        arrays = self.kernel.discretize(self.kernel.vector(theta), interval(dt))
+        value, *slopes = (
+            SimpleNamespace(**{key: a[k] for key, a in arrays.items()}) for k in range(len(arrays["F"]))
+        )
+        value.d = dict(zip(self.kernel.names, slopes))
+        return value
+
+    def simulate(
+        self, theta: Mapping[str, float], n: int | None = None, dt: Any = None, seed: Any = None,
+        u: Any = None, t: Any = None, yerr: Any = None, hold: str | None = None,
+    ) -> Record:  # fmt: skip
+        """An exact sample of the model: `n` samples every `dt`, or one for each time in `t` or row of `u`.
+
+        The noise starts stationary if the model is stable, and the response to `u` from rest. An input whose
+        hold is "auto" is held, unless `hold` is given.
+        """
+        if n is None and t is None and u is None:
+            raise SpecError("give the number of samples n, the times t or the input u")
+        count = inline.whole(
+            len(u if t is None else t) if n is None else n, "the number of samples", 1, 10**10
+        )
+        inputs = [entry.name for entry in self.spec.inputs] if u is not None and self.spec.inputs else None
+        empty = np.broadcast_to(np.nan, (count, len(self.spec.outputs)))
+        record = Record(empty, u, t, dt, yerr, self.spec.outputs, input_names=inputs)
+        holds = [checked({"hold": hold}).hold or entry.hold for entry in self.spec.inputs]
+        course = Course(self.kernel, self.kernel.vector(theta), record, holds, False)
+        record.y = course.simulate(None, seed, noise=True)
+        return record
+
+    def objective(
+        self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
+    ) -> Objective:
+        """Minus the log-likelihood (or IPI) as a function of the parameters, with its gradient."""
+        return Objective(self.kernel, as_records(y, u, t, dt, yerr), checked(options))
+
+    def fit(
+        self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
+    ) -> Fit:
+        """Estimate the parameters from arrays, a Record or an MDB.
+
+        Options: start, fixed and bounds (dicts by name); criterion ("ipi", "ml"); optimizer ("gauss-newton",
+        "newton", "gradient"); initial ("auto", "stationary", "estimate"); offset; hold; horizon and windows
+        ("sliding", "blocks") for IPI; tol (nats); max_iter; threads.
+        """
+        return Fit(**estimate(self.kernel, as_records(y, u, t, dt, yerr), checked(options)))
+
+    def tracker(
+        self,
+        start: Mapping[str, float] | Fit,
+        dt: float | None = None,
+        forgetting: float = 1.0,
+        **options: Any,
+    ) -> "Tracker":
+        """The online adaptive filter, which updates the parameters as samples arrive."""
+        from symgen.export.tracker import Tracker
+
+        return Tracker(self.kernel, start, dt, forgetting, **options)
+
+
+def load(source: str | os.PathLike[str]) -> Model:
+    """The family with this catalogue name, or in this TOML file."""
+    return Model(read_spec(source))
+
+
+def tf(
+    expression: Any = None, *, poles: int | None = None, zeros: int | None = None, input: bool = False,
+    delay: bool = False, hold: str = "auto", disturbance: int | str | None = None,
+) -> Model:  # fmt: skip
+    """One transfer function: a formula in s (text or SymPy), or the general one with `poles` and `zeros`.
+
+    White noise drives it, or a measured `input`. Then `disturbance` may add noise: "input" for white noise that
+    enters with the input, or the order of a separate noise filter.
+    """
+    if expression is None:
+        if poles is None:
+            raise SpecError("give a formula in s, or the number of poles")
+        return Model(inline.from_orders(poles, zeros or 0, input, delay, hold, disturbance))
+    if poles is not None or zeros is not None or delay:
+        raise SpecError("give either a formula or poles, zeros and delay; in a formula a delay is exp(-L*s)")
+    if not isinstance(expression, str):
+        from symgen.symbolic.formula import as_text
+
+        expression = as_text(expression)
+    model = Model(inline.from_formula(expression, input, hold, disturbance))
+    if input:
+        return model
+    *others, intensity, variance = model.spec.parameters
+    if identifiability.noise_scale(
+        model.kernel.facts, len(others) + 2, [*range(len(others)), len(others) + 1]
+    ):
+        # A gain already carries the intensity.
+        return Model(replace(model.spec, parameters=(*others, replace(intensity, fixed=1.0), variance)))
+    return model
+
+
+def modal(modes: int, channels: int = 1, *, input: bool = False, hold: str = "auto") -> Model:
+    """A sum of `modes` damped modes seen on `channels` outputs, driven by white noise or a measured input."""
+    return Model(inline.from_modes(modes, channels, input, hold))

@@ -1,0 +1,35 @@
+/* ---- What fitting needs in C for any model ---- */
+
+/* Of one column: the count of its finite values, their sum and their sum of squares about `origin`. */
+typedef struct {
+    double count, origin, sum, squares;
+    int64_t infinite; /* the first row with an infinity, or -1 */
+} sg_summary;
+
+/* Add rows [from, to) to the summaries, and mark in `gaps` each block of 256 rows that holds a NaN. */
+void sg_scan(const sg_series *table, int columns, int64_t from, int64_t to, sg_summary *summaries, char *gaps);
+
+/* How each free entry of theta moves. */
+typedef struct {
+    int count, size;     /* of the free entries, and of theta */
+    const int *free;
+    const double *lower, *upper;
+    const double *power; /* steps are straight in theta^power; 0 stands for the logarithm */
+    double *scratch;     /* room for [count + 6][count] */
+    double length;       /* output of sg_step: the step's length, each entry scaled by its own curvature */
+    int *pressed;        /* output of sg_gain: -1 or 1 where a lower or upper bound holds the step back */
+} sg_region;
+
+/* The gain that a full step promises, within the bounds. */
+double sg_gain(const sg_region *region, const sg_point *point);
+
+/* Write to `theta` the end of a step from `point`, damped until it is no longer than `radius`.
+ * Returns the gain that it promises. */
+double sg_step(sg_region *region, const sg_point *point, double radius, double *theta);
+
+/* The inverse of the matrix over the entries that are not pressed, with zeros elsewhere; for a `sandwich`,
+ * inverse * spread * inverse. Returns the largest variance inflation, which is infinite if it is singular. */
+double sg_covariance(const sg_region *region, const sg_point *point, int sandwich, double *covariance);
+
+/* The largest |z| score among tests of whiteness at short lags and on dyadic scales. It overwrites x. */
+double sg_colour(double *x, int64_t count);
