@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,8 @@ class Estimate:
     )  # the options that define the criterion and the plan
     notes: tuple[str, ...] = ()  # what estimation found that a reader should know
     data: tuple[Record, ...] | None = None
+    # From `identify`, a row for each structure tried: poles, zeros, delay, disturbance, loglike, bic, chosen, error
+    candidates: tuple[dict[str, Any], ...] = ()
 
     converged = True  # a fit that does not converge raises FitError
 
