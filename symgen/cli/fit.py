@@ -1,0 +1,184 @@
+"""symgen fit"""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import symgen
+from symgen.cli.shared import assignments, chosen_model, column_options, model_arguments, stacked
+from symgen.errors import SpecError
+from symgen.estimate.options import CHOICES
+from symgen.fit import Fit
+from symgen.mdb import MDB
+from symgen.mdb.reader import data_files
+from symgen.spec.files import CATALOGUE
+
+READING = (
+    "y",
+    "u",
+    "t",
+    "dt",
+    "yerr",
+    "missing",
+    "t_from",
+    "t_to",
+    "sheet",
+    "skip",
+    "decimal",
+    "date_format",
+    "encoding",
+)
+
+
+def _bounds(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> dict[str, Any]:
+    bounds = {}
+    for word in words:
+        name, _equals, span = word.partition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in span.split(":"))
+        except ValueError:
+            raise click.BadParameter(f"{word!r} is not NAME=MIN:MAX") from None
+        bounds[name.strip()] = low, high
+    return bounds
+
+
+def _choice(name: str, words: str) -> Any:
+    return click.option(f"--{name}", type=click.Choice(CHOICES[name], False), help=words)
+
+
+_file_options = stacked(
+    column_options,
+    click.option("--yerr", multiple=True, metavar="COL", help="Each sample's standard deviation."),
+    click.option("--from", "t_from", metavar="TIME", help="Use samples from this time on."),
+    click.option("--to", "t_to", metavar="TIME", help="Use samples up to this time."),
+    click.option("--sheet", help="A workbook's sheet, or a .lvm file's segment."),
+    click.option("--skip", type=int, help="Lines to pass over before looking for the table."),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the file leaves it open."
+    ),
+    click.option("--date-format", metavar="FORMAT", help="As for strptime, if the file leaves it open."),
+    click.option("--encoding", help="Of text that is not UTF-8."),
+)
+_fit_options = stacked(
+    click.option("--start", multiple=True, metavar="NAME=VALUE", callback=assignments, help="A hint."),
+    click.option(
+        "--fix", "fixed", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Or NAME=free."
+    ),
+    click.option("--bound", "bounds", multiple=True, metavar="NAME=MIN:MAX", callback=_bounds),
+    _choice("criterion", "By default IPI in its own setting, and ML elsewhere."),
+    _choice("optimizer", "[gauss-newton]"),
+    _choice("initial", "How the record starts [auto]."),
+    _choice("windows", "For IPI [sliding]."),
+    click.option("--horizon", type=int, help="For IPI: the samples in a window."),
+    click.option("--loss", metavar="squared|robust", help="Robust withstands outliers."),
+    click.option("--no-offset", is_flag=True, help="Fit no constant offset."),
+    click.option("--tol", type=float, help="Stop when a step promises fewer nats."),
+    click.option("--max-iter", type=int),
+    click.option("--threads", type=int),
+)
+
+
+@contextmanager
+def _progress() -> Iterator[Any]:
+    """A count of passes that appears on a terminal once a fit has taken a second."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="fitting", unit=" passes", delay=1, leave=False) as bar:
+        yield lambda _: bar.update()
+
+
+def _paths(files: tuple[str, ...]) -> list[Path]:
+    named = [
+        CATALOGUE / "sunspots.csv" if name == "sunspots" and not Path(name).exists() else name
+        for name in files
+    ]
+    return [path for name in named for path in data_files(name)]
+
+
+def _each(
+    model: Any, paths: list[Path], reading: dict[str, Any], as_json: bool, table: str | None, **options: Any
+) -> None:
+    fits = symgen.fit_many(model, paths, read=reading, **options)
+    if as_json:
+        rows = [
+            fit.to_dict() if isinstance(fit, Fit) else {"converged": False, "error": str(fit)} for fit in fits
+        ]
+        click.echo(
+            json.dumps(
+                {"fits": [{"file": str(path)} | row for path, row in zip(paths, rows)]}, allow_nan=False
+            )
+        )
+    if table or not as_json:
+        fits.to_csv(table or sys.stdout)
+    failed = [(path, fit) for path, fit in zip(paths, fits) if not isinstance(fit, Fit)]
+    for path, error in failed:
+        click.echo(f"Error: {path}: {str(error).removeprefix(f'{path}: ')}", err=True)
+    if failed:
+        sys.exit(2 if all(isinstance(error, ValueError) for _, error in failed) else 1)
+
+
+@click.command("fit")
+@model_arguments
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@_file_options
+@_fit_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+@click.option("--save", metavar="FIT.json", help="Save the fit; with --each, the table as CSV.")
+@click.option("--report", metavar="FILE.html", help="Write a page with plots and the derivation.")
+@click.option("--each", is_flag=True, help="Fit the files one by one, not together, and print a CSV table.")
+@click.option("--scheduler", metavar="ADDRESS", help="With --each: a Dask scheduler to run on.")
+def command(
+    files: tuple[str, ...],
+    as_json: bool,
+    save: str | None,
+    report: str | None,
+    each: bool,
+    no_offset: bool,
+    **given: Any,
+) -> None:
+    """Fit MODEL to recordings. `tf` alone chooses the orders.
+
+    A FILE may be a folder, or `sunspots` for the yearly sunspot numbers that ship with symgen.
+    """
+    reading = {
+        name: list(x) if isinstance(x, tuple) else x
+        for name in READING
+        if (x := given.pop(name)) not in (None, ())
+    }
+    paths = _paths(files)
+    for target in filter(None, (save, report)):
+        if not Path(target).absolute().parent.is_dir():
+            raise SpecError(f"cannot write {target}: its folder does not exist")
+        if Path(target).exists() and any(path.exists() and path.samefile(target) for path in paths):
+            raise SpecError(f"{target} is one of the recordings; it will not be overwritten")
+    if (given["scheduler"] and not each) or (report and each):
+        raise SpecError("--scheduler needs --each, and --report cannot go with it")
+    model: Any
+    if given["model"] == "tf" and given["poles"] is None:
+        if given["delay"] or any(given[name] is not None for name in ("zeros", "disturbance", "modes")):
+            raise SpecError("give --poles too, or no orders at all to have them chosen")
+        model = symgen.identify
+        given = {name: value for name, value in given.items() if name not in ("model", "delay")}
+    else:
+        model = chosen_model(given, "u" in reading, len(reading.get("y", [None])))
+    options = {name: value for name, value in given.items() if value not in (None, {})}
+    options |= {"offset": False} if no_offset else {}
+    if each:
+        _each(model, paths, reading, as_json, save, **options)
+        return
+    runs = MDB(paths, **reading)
+    with _progress() as progress:
+        fit = getattr(model, "fit", model)(runs, **options, progress=progress)
+    if save:
+        fit.save(save)
+    click.echo(json.dumps(fit.to_dict(), allow_nan=False) if as_json else fit.summary())
+    if report:
+        fit.report(report)
