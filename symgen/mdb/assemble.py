@@ -148,7 +148,7 @@ def _moment(given: Any, what: str, dated: bool) -> float:
 
 def _check(values: np.ndarray, what: str, where: cells.Where, notes: list[str]) -> None:
     """Name the row of an infinity, and count the gaps. A mapped array is left unread."""
-    if _is_mapped(values) or (finite := np.isfinite(values)).all():
+    if isinstance(_owner(values), np.memmap) or (finite := np.isfinite(values)).all():
         return
     if np.isinf(values).any():
         row = int(np.isinf(values).argmax())
@@ -158,10 +158,11 @@ def _check(values: np.ndarray, what: str, where: cells.Where, notes: list[str]) 
     notes.append(f"{len(values) - int(finite.sum())} missing in {what}")
 
 
-def _is_mapped(values: Any) -> bool:
-    while isinstance(values, np.ndarray) and not isinstance(values, np.memmap):
+def _owner(values: np.ndarray) -> np.ndarray:
+    """The array of which this one is a view."""
+    while isinstance(values.base, np.ndarray):
         values = values.base
-    return isinstance(values, np.memmap)
+    return values
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
@@ -171,9 +172,10 @@ def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
         return first
     gaps = {b.ctypes.data - a.ctypes.data for a, b in zip(parts, parts[1:])}
     alike = all(
-        p.base is first.base and p.dtype == first.dtype and p.strides[0] == first.strides[0] for p in parts
+        _owner(p) is _owner(first) and p.dtype == first.dtype and p.strides[0] == first.strides[0]
+        for p in parts
     )
-    if alike and first.base is not None and len(gaps) == 1:
+    if alike and len(gaps) == 1:
         shape, strides = (len(first), len(parts)), (first.strides[0], gaps.pop())
         return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
     return np.hstack(parts)

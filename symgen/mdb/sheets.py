@@ -22,7 +22,10 @@ def read_workbook(path: Path, options: Options) -> Table:
         names = book.sheet_names
         if options.sheet is not None:
             names = [names[_choose(options.sheet, names)]]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     sizes = {
         name: sum(any(not isinstance(cell, str) or cell[:1].isdigit() for cell in row) for row in rows)
         for name, rows in sheets.items()

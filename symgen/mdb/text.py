@@ -119,7 +119,12 @@ class Parser:
         if self.delimiter is None and any(column.null_count() for column in frame):
             return False
         unread = np.broadcast_to(np.nan, len(frame))
-        self.body.add_columns([unread if c.dtype == pl.String else c.to_numpy() for c in frame], self._line)
+        # NumPy joins the chunks faster than Polars does.
+        columns = [
+            unread if c.dtype == pl.String else np.concatenate([part.to_numpy() for part in c.get_chunks()])
+            for c in frame
+        ]
+        self.body.add_columns(columns, self._line)
         return True
 
 
