@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from symgen.errors import DataError
+from symgen.estimate import response
 from symgen.estimate.paths import SMOOTH, Course, Path
 from symgen.estimate.result import Estimate
 from symgen.kernel.kernel import STATIONARY
@@ -14,6 +15,43 @@ from symgen.spec.inline import whole
 
 class Fit(Estimate):
     """Estimates by name with their errors. `data=` takes a Record, or the number (from 0) of a fitted run."""
+
+    @property
+    def poles(self) -> np.ndarray:
+        """The poles of the transfer function, slowest first, in radians per unit of time."""
+        return response.poles(self)
+
+    @property
+    def zeros(self) -> np.ndarray:
+        """Its zeros; with several inputs or outputs, its transmission zeros."""
+        return response.zeros(self)
+
+    @property
+    def noise_poles(self) -> np.ndarray:
+        """The poles of a separate disturbance model, which the measured inputs do not excite."""
+        return response.noise_poles(self)
+
+    def frequency_response(self, f: Any) -> np.ndarray:
+        """The complex response to the measured inputs, delays included, or else to the driving noise.
+
+        `f` is in cycles per unit of time. Several inputs or outputs add the axes (outputs, inputs).
+        """
+        return response.frequency_response(self, f)
+
+    def spectrum(self, f: Any) -> np.ndarray:
+        """The one-sided density of the noise in the sampled output, as scipy.signal.welch estimates it.
+
+        Aliasing and sample noise are included. Several outputs add an axis.
+        """
+        return response.spectrum(self, f)
+
+    def response_band(self, f: Any, level: float = 0.95) -> response.Band:
+        """Complex `low` and `high`, whose magnitudes bound the gain and whose angles bound the phase."""
+        return response.response_band(self, f, level)
+
+    def spectrum_band(self, f: Any, level: float = 0.95) -> response.Band:
+        """`low` and `high` limits of the spectrum at each frequency."""
+        return response.spectrum_band(self, f, level)
 
     def course(self, data: Record | int | None = None) -> Course:
         """The fitted model on a record. A new record gets the first run's offsets."""
