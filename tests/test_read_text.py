@@ -96,6 +96,8 @@ def test_every_form_gives_the_clean_result(load, form, any_size):
         ("a,b\n(1.5),(2.5)\n" + ROWS, {"y": 2, "dt": 1}, "line 2"),
         (CLEAN.replace("4.0", "inf"), {}, "inf at line 5"),
         (CLEAN.replace("1234", "1,234"), {}, "line 4 has 3 cells"),
+        ("a,b,c\n0,OVER,OVER\n1,2,3\n2,3,1\n", {"y": 2, "dt": 1}, "line 2, column 'b', is 'OVER'"),
+        ("T (C),P\n20.1,3\n20.2,4\n20.3,2\n", {"y": "P"}, "give the interval dt"),
         (CLEAN + CLEAN, {}, "line 8 is not data"),
         ("0 1 2\n1 2 3\n2 4\n3 4 5\n", {"y": 2}, "line 3 has only 2"),
         ("1\n2\n\n4\n", {"dt": 1}, "line 3 is blank"),
@@ -125,6 +127,7 @@ def test_missing_values(load, any_size):
     assert_array_equal(record.y[:, 0], [np.nan, 2, np.nan, np.nan, np.nan, 7])
     assert "4 missing" in record.source
     assert_array_equal(load('y\n""\n1\n""\n3\n', dt=1).y[:, 0], [np.nan, 1, np.nan, 3])
+    assert_array_equal(load("0,1\n1,2,4\n2,3,5\n", y=3, t=1).y[:, 0], [np.nan, 4, 5])
     rates = load("t,a,b\n0,1,\n1,2,5\n2,3,\n3,4,6\n4,5,\n", y=["a", "b"])
     assert_array_equal(rates.y[:, 1], [np.nan, 5, np.nan, 6, np.nan])
 

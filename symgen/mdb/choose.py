@@ -160,6 +160,8 @@ def _time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
     likely = []
     for index in free:
         column = columns[index]
+        if column.name == "T" and not metadata.time_unit(column.unit):
+            continue  # more often a temperature
         if _PERHAPS_TIME.fullmatch(_key(column)) or metadata.time_unit(column.unit or _key(column)):
             steps = _steps(column)
             if column.name == "t" or ((steps > 0).any() and (steps >= 0).mean() > 0.9):
@@ -167,6 +169,8 @@ def _time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
     filled = [k for k in free[:2] if len(_steps(columns[k])) and not _counts_rows(columns[k])]
     if likely or not filled or len(columns) < 2 or filled[0] > 1 or columns[filled[0]].name[:1] in ("u", "y"):
         return likely
+    if columns[filled[0]].unit:  # a unit of time would have shown above
+        return []
     steps = _steps(columns[filled[0]])
     typical = np.sort(steps)[len(steps) // 2]
     regular = 0 < typical < np.inf and (np.abs(steps / 2 - typical / 2) < typical / 8).mean() > 0.8

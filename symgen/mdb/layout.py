@@ -111,13 +111,14 @@ def _first_data_row(rows: list[Row], kinds: list[list[str]], anchors: list[int])
             elif len(anchors) == 1:
                 is_data = headed and bool(re.search(r"\d[.,]\d", words)) and len(words) < 16
             else:
-                is_data = full(index) and values >= texts and bool(headed or mistyped)
+                leads = full(index) and headed and kinds[index][anchors[0]] in VALUES
+                is_data = leads or (full(index) and values >= texts and bool(headed or mistyped))
             if stated or not is_data:
                 break
         elif not values:
             if any(rows[index]) and all(cell in ("-", "--", "") for cell in rows[index]):
                 break
-        elif not headed:
+        elif not headed and values < 2:  # a lone count above the table
             break
         start = index
     return start
