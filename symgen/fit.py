@@ -1,15 +1,23 @@
 """The result of a fit, with everything that a user does to one."""
 
+import os
+from functools import cached_property
+from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
 
 from symgen.errors import DataError
-from symgen.estimate import response
+from symgen.estimate import intervals, response
+from symgen.estimate.diagnostics import Diagnostic, diagnose
 from symgen.estimate.paths import SMOOTH, Course, Path
 from symgen.estimate.result import Estimate
 from symgen.kernel.kernel import STATIONARY
 from symgen.mdb import Record
+from symgen.report import saved, systems
+from symgen.report.findings import Findings, agreement, course_of, heads, origin
+from symgen.report.layout import Summary
+from symgen.report.summary import summarise
 from symgen.spec.inline import whole
 
 
@@ -53,8 +61,63 @@ class Fit(Estimate):
         """`low` and `high` limits of the spectrum at each frequency."""
         return response.spectrum_band(self, f, level)
 
-    def course(self, data: Record | int | None = None) -> Course:
-        """The fitted model on a record. A new record gets the first run's offsets."""
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        """What speaks against this fit, each with a `code` and a `message`. Empty if nothing does."""
+        return diagnose(self, self.data or None)
+
+    @cached_property
+    def findings(self) -> Findings:
+        """All that the summary takes from the data. Once it has been read, it outlives them."""
+        records = self.data or ()
+        figures = agreement(self, heads(self, list(enumerate(records)))) if records else None
+        return Findings(origin(self, records), figures, self.diagnostics)
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[float, float]:
+        """The confidence interval that the standard error implies, for any name in `params`."""
+        return intervals.interval(self, name, level)
+
+    def profile(self, name: str, level: float = 0.95, data: Any = None) -> tuple[float, float]:
+        """The profile-likelihood interval. A loaded fit needs `data`, the records that were fitted."""
+        return intervals.profile(self, name, level, data)
+
+    def summary(self) -> Summary:
+        """The whole result as text, which a notebook shows as tables."""
+        return summarise(self, self.findings)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain data for JSON, with None for whatever is not finite."""
+        return saved.as_dict(self, self.findings)
+
+    def save(self, path: str | os.PathLike[str]) -> FilePath:
+        """Write JSON for `load_fit`, with the model but not the data. The file is never left half written."""
+        return saved.save(self, self.findings, path)
+
+    def to_control(self, pade: int | None = None) -> Any:
+        """A python-control TransferFunction, or a StateSpace for several inputs or outputs.
+
+        A delay needs `pade`: the order of its approximation, or 0 to leave it out.
+        """
+        return systems.to_control(self, pade)
+
+    def to_scipy(self, pade: int | None = None) -> Any:
+        """Like `to_control`, for scipy.signal."""
+        return systems.to_scipy(self, pade)
+
+    def export(self, folder: str | os.PathLike[str] = ".", **options: Any) -> Any:
+        """Write the fitted model as C that runs without symgen."""
+        from symgen.export import export
+
+        return export(self, folder, **options)
+
+    def _run(self, data: Record | int | None) -> tuple[int, Record]:
+        """A record and the run whose offsets it gets: the first, if it is new."""
         runs = self.data or ()
         if isinstance(data, Record):
             run = next((k for k, record in enumerate(runs) if record is data), 0)
@@ -65,8 +128,12 @@ class Fit(Estimate):
         else:
             run = whole(0 if data is None else data, "data, unless it is a Record,", 0, len(runs) - 1)
             data = runs[run]
-        theta = np.concatenate([self.theta[: len(self.kernel.names)], self.offsets[run]])
-        return Course(self.kernel, theta, data, list(self.holds.values()))
+        return run, data
+
+    def course(self, data: Record | int | None = None) -> Course:
+        """The fitted model on a record. A new record gets the first run's offsets."""
+        run, record = self._run(data)
+        return course_of(self, record, run)
 
     def predict(self, horizon: int = 1, data: Record | int | None = None) -> Path:
         """Each sample as predicted `horizon` samples earlier. `std` includes the sample noise."""
@@ -95,3 +162,11 @@ class Fit(Estimate):
         )
         record.source = ""
         return record
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. It holds no data, so whatever needs them takes `data=`."""
+    fields, findings = saved.load(path)
+    fit = Fit(**fields)
+    vars(fit).update(findings=findings, diagnostics=findings.diagnostics)
+    return fit

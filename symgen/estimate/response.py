@@ -28,7 +28,7 @@ class System(NamedTuple):
     C: np.ndarray
     D: np.ndarray
     delays: np.ndarray
-    sources: list[int]  # the input, or driving noise, behind each column
+    gather: np.ndarray  # (columns, inputs): 1 where that input, or driving noise, is behind the column
     others: np.ndarray  # the part of F that the inputs do not reach
 
 
@@ -75,7 +75,8 @@ def system(estimate: Estimate) -> System:
         B, D = Gamma, model.H[..., ~dynamic] @ Gamma[0, ~dynamic]
         delays, sources = np.zeros_like(B[:, 0]), list(range(B.shape[2]))
     others = model.F[0][np.ix_(dynamic & ~kept, dynamic & ~kept)]
-    return System(model.F[:, kept][..., kept], B[:, kept], model.H[..., kept], D, delays, sources, others)
+    gather = np.eye(max(sources, default=-1) + 1)[sources]
+    return System(model.F[:, kept][..., kept], B[:, kept], model.H[..., kept], D, delays, gather, others)
 
 
 def _ordered(roots: np.ndarray) -> np.ndarray:
@@ -134,7 +135,10 @@ def _polished(matrix: np.ndarray, n: int, roots: np.ndarray) -> np.ndarray:
 
 def zeros(estimate: Estimate) -> np.ndarray:
     """The transfer function's zeros, ordered like the poles; with several channels, transmission zeros."""
-    A, B, C, D = (part[0] for part in system(estimate)[:4])
+    return invariant_zeros(*(part[0] for part in system(estimate)[:4]))
+
+
+def invariant_zeros(A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray) -> np.ndarray:
     matrix = np.block([[A, B], [C, D]])
     if not (D.any() or (B.any() and C.any())):
         return np.empty(0, complex)
@@ -178,8 +182,7 @@ def _over(
 
 
 def _response(estimate: Estimate, f: Any, derivatives: bool) -> tuple[np.ndarray, np.ndarray]:
-    A, B, C, D, delays, sources, _ = system(estimate)
-    gather = np.eye(max(sources, default=-1) + 1)[sources]
+    A, B, C, D, delays, gather, _ = system(estimate)
 
     def evaluate(s: np.ndarray) -> np.ndarray:
         s = s[:, None, None]

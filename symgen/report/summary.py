@@ -1,0 +1,188 @@
+"""The tables of a fit's summary."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from symgen.estimate import response
+from symgen.estimate.intervals import interval
+from symgen.estimate.result import Estimate
+from symgen.report.findings import Findings, Origin
+from symgen.report.layout import Section, Summary
+
+RUNS_LISTED = 8
+STRONG = 0.95  # a correlation worth a mention
+CRITERIA = {"ml": "maximum likelihood (ml)", "ipi": "indirect performance index (ipi)"}
+HOLDS = {"zoh": "zoh (held between samples)", "foh": "foh (linear between samples)"}
+STARTS = {"stationary": "stationary (drawn from the model's own distribution)", "estimate": "estimated"}
+
+
+def units(estimate: Estimate, origin: Origin) -> dict[str, str]:
+    """The unit of each entry of `params`; empty if unknown."""
+    spec = estimate.spec
+    known = {p.name: p.unit for p in spec.parameters} | {entry.name: entry.unit for entry in spec.derived}
+    known |= {f"{y}_offset": origin.units.get(name, "") for y, name in zip(spec.outputs, origin.outputs)}
+    return {name: known[name.split("[")[0]] for name in estimate.params}
+
+
+def _figure(value: float | None, form: str = ".5g") -> str:
+    return "-" if value is None or math.isnan(value) else format(value + 0.0, form)
+
+
+def _plural(count: int, word: str) -> str:
+    return f"{count} {word}{'s' * (count != 1)}"
+
+
+def _listed(label: str, lines: list[str]) -> list[tuple[str, str]]:
+    return [("" if k else label, line) for k, line in enumerate(lines)]
+
+
+def _setting(estimate: Estimate, origin: Origin) -> Section:
+    spec, runs = estimate.spec, len(estimate.offsets)
+    model = [f"{entry.name} = {entry.text}" for entry in spec.equations]
+    model += ["; ".join(f"{noise.name} has {noise.kind} {noise.level}" for noise in spec.noises)]
+    size = _plural(estimate.samples, "sample") + f" in {runs} runs" * (runs > 1)
+    if missing := estimate.samples * len(spec.outputs) - estimate.observations:
+        size += f", {_plural(missing, 'value')} missing"
+    if not origin.even:
+        size += ", unevenly spaced"
+    sources = [source for source in origin.sources if source]
+    if len(sources) > RUNS_LISTED:
+        sources[RUNS_LISTED - 1 :] = [f"and {len(sources) - RUNS_LISTED + 1} more"]
+    if not sources:
+        size += f", {'dt' if origin.even else 'typically'} = {estimate.dt:.6g} {origin.time_unit}"
+    loss = estimate.settings.get("loss")
+    criterion = CRITERIA[estimate.criterion] + (", robust loss" if loss == "robust" else "")
+    rows = [
+        *_listed("Model", model),
+        *_listed("Data", [*sources, size] if runs > 1 or missing or not sources else sources),
+        ("Criterion", f"{criterion}; converged in {_plural(estimate.iterations, 'iteration')}"),
+        ("Initial state", STARTS[estimate.initial]),
+        *_listed("Hold", [f"{name}: {HOLDS[hold]}" for name, hold in estimate.holds.items()]),
+    ]
+    return Section(f"Fit of {spec.name}", rows)
+
+
+def _quality(estimate: Estimate, findings: Findings) -> Section:
+    rows = [
+        ("Log-likelihood", f"{estimate.loglike:.3f}"),
+        ("AIC, BIC", f"{estimate.aic:.2f}, {estimate.bic:.2f} ({_plural(estimate.unknowns, 'unknown')})"),
+    ]
+    if not (agreement := findings.agreement):
+        return Section("Quality", rows)
+    names = findings.origin.outputs
+    for label, figures, meaning in (
+        ("Simulation fit", agreement.simulation, "from the input alone"),
+        ("One-step fit", agreement.one_step, "each sample from the samples before it"),
+    ):
+        if not np.isnan(figures).all():
+            parts = (
+                f"{name} " * (len(names) > 1) + _figure(x, ".2f") + "%" for name, x in zip(names, figures)
+            )
+            rows.append((label, f"{', '.join(parts)} ({meaning})"))
+    partial = agreement.samples < estimate.samples
+    return Section(
+        "Quality", rows, footnote=f"Percentages are of the first {agreement.samples} samples." * partial
+    )
+
+
+def _row(estimate: Estimate, name: str, unit: str) -> list[str]:
+    value, error = estimate.params[name], estimate.stderr[name]
+    if name in estimate.on_bound or not error > 0:
+        remark = "on bound" if name in estimate.on_bound else "fixed" if error == 0 else "-"
+        return [name, _figure(value, ".6g"), remark, "", "", unit]
+    sharp = math.log10(abs(value) / error) if 0 < abs(value) / error < math.inf else 0
+    form = f"#.{min(max(int(sharp) + 3, 5), 15)}g"  # enough digits to show the error
+    ends = (_figure(end, form if end else "g") for end in interval(estimate, name))
+    return [name, *(cell.rstrip(".") for cell in (_figure(value, form), f"{error:#.3g}", *ends)), unit]
+
+
+def _correlated(estimate: Estimate) -> str:
+    size = np.sqrt(np.abs(estimate.cov.diagonal()))
+    size = np.where(size > 0, size, np.inf)
+    matrix = np.triu(estimate.cov / size / size[:, None], 1)
+    pairs = sorted(np.argwhere(np.abs(matrix) > STRONG).tolist(), key=lambda at: -abs(matrix[tuple(at)]))
+    named = [f"{estimate.names[i]} and {estimate.names[j]} ({matrix[i, j]:.3f})" for i, j in pairs[:3]]
+    more = f", and {_plural(len(pairs) - 3, 'more pair')}" * (len(pairs) > 3)
+    return f"Strongly correlated: {', '.join(named)}{more}." if named else ""
+
+
+def _estimates(estimate: Estimate, origin: Origin) -> Section:
+    unit, kernel, outputs = units(estimate, origin), estimate.kernel, len(estimate.spec.outputs)
+    offsets = [name for name in estimate.params if name not in kernel.names + kernel.derived_names]
+    offsets = [
+        name for name in offsets[: RUNS_LISTED * outputs] if estimate.stderr[name] or estimate.params[name]
+    ]
+    rows = [_row(estimate, name, unit[name]) for name in kernel.names + offsets]
+    if kernel.derived_names:
+        rows += [
+            ["derived:", *[""] * 5],
+            *(_row(estimate, name, unit[name]) for name in kernel.derived_names),
+        ]
+    header = ["", "estimate", "std err", "[2.5%", "97.5%]", "unit" * any(unit.values())]
+    notes = [_correlated(estimate)]
+    if len(estimate.offsets) > RUNS_LISTED:
+        notes.append("The other runs' offsets are in fit.offsets.")
+    if origin.time_unit != "s" and re.search(r"\b(s|Hz)\b", " ".join(unit.values())):
+        notes.append(f"In the units, s stands for {origin.time_unit or 'the unit of time of the data'}.")
+    return Section("Parameters", rows, "<>>>><", header, " ".join(notes).strip())
+
+
+def _roots(estimate: Estimate, origin: Origin) -> Section:
+    rows = []
+    for kind, find in (
+        ("pole", response.poles),
+        ("zero", response.zeros),
+        ("noise pole", response.noise_poles),
+    ):
+        for root in (root for root in find(estimate).tolist() if root.imag >= 0):
+            place = _figure(root.real) + f" +/- {root.imag:.5g}j" * bool(root.imag)
+            damping = _figure(-root.real / abs(root), ".4g") if root.imag else ""
+            constant = _figure(-1 / root.real) if root.real < 0 and kind != "zero" else ""
+            constant = "unstable" if root.real > 0 and kind != "zero" else constant
+            rows.append([kind, place, _figure(abs(root) / (2 * math.pi)), damping, constant])
+    unit = origin.time_unit or "unit of time"
+    return Section(
+        f"Poles and zeros (radians per {unit})",
+        rows,
+        "<>>>>",
+        ["", "location", "frequency", "damping", "time constant"],
+        f"Frequency is the undamped one, in {'Hz' if unit == 's' else f'cycles per {unit}'}.",
+    )
+
+
+def _candidates(candidates: tuple[dict[str, Any], ...]) -> Section:
+    def bic(row: dict[str, Any]) -> float:
+        return math.inf if row["bic"] is None or math.isnan(row["bic"]) else row["bic"]
+
+    best, rows = min(map(bic, candidates)), []
+    for row in sorted(candidates, key=bic):
+        disturbance = str(row["disturbance"] or "none")
+        structure = [str(row["poles"]), str(row["zeros"]), "yes" if row["delay"] else "no", disturbance]
+        figures = [row["loglike"], bic(row), bic(row) - best] if bic(row) < math.inf else [None] * 3
+        remark = "chosen" if row["chosen"] else str(row["error"] or "")
+        remark = remark if len(remark) <= 40 else remark[:37] + "..."
+        rows.append([*structure, *(_figure(x, ".2f") for x in figures), remark])
+    header = ["poles", "zeros", "delay", "disturbance", "log-likelihood", "BIC", "excess", ""]
+    return Section("Candidates, best first", rows, ">>>>>>><", header)
+
+
+def _sections(estimate: Estimate, findings: Findings) -> Iterator[Section]:
+    yield _setting(estimate, findings.origin)
+    yield _estimates(estimate, findings.origin)
+    yield _roots(estimate, findings.origin)
+    yield _quality(estimate, findings)
+    if estimate.candidates:
+        yield _candidates(estimate.candidates)
+    yield Section("Notes", [("-", note) for note in estimate.notes])
+    rows = [("!", item.message) for item in findings.diagnostics]
+    if not findings.agreement:
+        rows.append(("-", "The residuals were not checked, because this fit holds no data."))
+    yield Section("Diagnostics", rows) if rows else Section("Diagnostics", [["No check found a fault."]], "<")
+
+
+def summarise(estimate: Estimate, findings: Findings) -> Summary:
+    return Summary.of([section for section in _sections(estimate, findings) if section.rows])

@@ -1,0 +1,73 @@
+"""A fitted transfer function as an object of python-control or SciPy."""
+
+from typing import Any
+
+import numpy as np
+
+from symgen.errors import SpecError, optional
+from symgen.estimate import response
+from symgen.estimate.result import Estimate
+from symgen.spec.inline import whole
+
+MOST_PADE = 20
+
+
+def _pade(delay: float, order: int) -> tuple[np.ndarray, ...]:
+    """A, b, c and d of the all-pass Pade approximation, as a ladder that is well conditioned at any order."""
+    # With x = s delay/2 it is (1 - tanh x)/(1 + tanh x), where tanh x = 1/(1/x + 1/(3/x + 1/(5/x + ...))).
+    weights = np.diag(2.0 * np.arange(order) + 1)
+    ladder, first = np.eye(order, k=1) - np.eye(order, k=-1), np.eye(order)[0]
+    inverse = np.linalg.inv(ladder + np.outer(first, first))
+    A = -2 / delay * inverse @ weights
+    return A, A @ inverse[:, 0], -2 * first, 1 - 2 * inverse[0, 0]
+
+
+def _matrices(estimate: Estimate, pade: int | None) -> list[np.ndarray]:
+    """A, B, C and D, with a column for each input."""
+    system = response.system(estimate)
+    A, B, C, D, delays = (part[0].copy() for part in system[:5])
+    if not system.gather.size:
+        raise SpecError("this model has no transfer function: no input or noise drives it")
+    if pade is None and delays.any():
+        raise SpecError(
+            f"the model has a delay of {', '.join(f'{x:.6g}' for x in delays[delays != 0])}, which a rational "
+            "system cannot hold: pass pade=N for an approximation of order N, or pade=0 to leave it out"
+        )
+    order = whole(0 if pade is None else pade, "pade", 0, MOST_PADE)
+    for column in np.flatnonzero(delays) if order else ():
+        lag, b, c, d = _pade(delays[column], order)
+        A = np.block([[A, np.outer(B[:, column], c)], [np.zeros((order, len(A))), lag]])
+        C = np.hstack([C, np.outer(D[:, column], c)])
+        B[:, column] *= d
+        D[:, column] *= d
+        B = np.vstack([B, np.outer(b, np.arange(len(delays)) == column)])
+    return [A, B @ system.gather, C, D @ system.gather]
+
+
+def _polynomials(A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray) -> list[np.ndarray]:
+    """Numerator and denominator, highest power first. Built from roots, they have no spurious terms."""
+    roots, gain = response.invariant_zeros(A, B, C, D), D
+    if excess := len(A) - len(roots):
+        gain = C @ np.linalg.matrix_power(A, excess - 1) @ B
+    return [gain.item() * np.atleast_1d(np.poly(roots)), np.atleast_1d(np.poly(np.linalg.eigvals(A)))]
+
+
+def to_control(estimate: Estimate, pade: int | None) -> Any:
+    control = optional("control", "control", "to_control")
+    matrices, spec = _matrices(estimate, pade), estimate.spec
+    names = {"outputs": list(spec.outputs)} | ({"inputs": list(estimate.holds)} if spec.inputs else {})
+    if matrices[3].size == 1:
+        return control.tf(*_polynomials(*matrices), 0, **names)
+    return control.ss(*matrices, 0, **names)
+
+
+def to_scipy(estimate: Estimate, pade: int | None) -> Any:
+    from scipy import signal
+
+    matrices = _matrices(estimate, pade)
+    if matrices[3].size > 1:
+        return signal.StateSpace(*matrices)
+    # The constructor would drop leading coefficients below 1e-14, which is a matter of units.
+    result = signal.TransferFunction([1.0], [1.0])
+    result.num, result.den = _polynomials(*matrices)
+    return result
