@@ -13,10 +13,11 @@ from symgen.estimate.diagnostics import Diagnostic, diagnose
 from symgen.estimate.paths import SMOOTH, Course, Path
 from symgen.estimate.result import Estimate
 from symgen.kernel.kernel import STATIONARY
-from symgen.mdb import Record
+from symgen.mdb import MDB, Record
 from symgen.report import saved, systems
 from symgen.report.findings import Findings, agreement, course_of, heads, origin
 from symgen.report.layout import Summary
+from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise
 from symgen.spec.inline import whole
 
@@ -98,6 +99,31 @@ class Fit(Estimate):
     def save(self, path: str | os.PathLike[str]) -> FilePath:
         """Write JSON for `load_fit`, with the model but not the data. The file is never left half written."""
         return saved.save(self, self.findings, path)
+
+    def _scene(self, data: Any, outputs: Any) -> Scene:
+        if data is None:
+            runs = list(enumerate(self.data or ()))
+        elif isinstance(data, (MDB, list, tuple)):
+            records = list(MDB(data))
+            runs = list(enumerate(records) if len(records) == len(self.offsets) else map(self._run, records))
+        else:
+            runs = [self._run(data)]
+        return scene_of(self, self.findings.origin, runs, outputs)
+
+    def plot(self, data: Any = None, outputs: Any = None) -> Any:
+        """A Matplotlib figure: data against model, spectrum or Bode plot, poles, residuals and convergence.
+
+        `data` may also be several records. `outputs` lists names, or numbers from 0; by default the first four.
+        """
+        from symgen.report.figures import overview
+
+        return overview(self._scene(data, outputs))
+
+    def report(self, path: str | os.PathLike[str], data: Any = None, outputs: Any = None) -> FilePath:
+        """Write one self-contained HTML page with the summary, the plots and the derivation."""
+        from symgen.report.page import render
+
+        return saved.write(path, render(self._scene(data, outputs), self.summary(), data is not None))
 
     def to_control(self, pade: int | None = None) -> Any:
         """A python-control TransferFunction, or a StateSpace for several inputs or outputs.

@@ -66,7 +66,7 @@ def system(estimate: Estimate) -> System:
     dynamic[facts.sampled] = False
     if estimate.spec.inputs:
         B, D, delays, sources = model.B, model.D, model.delays, facts.channels
-        kept, links = B.any(axis=(0, 2)), model.F.any(axis=0)
+        kept, links = np.count_nonzero(B, axis=(0, 2)) > 0, np.count_nonzero(model.F, axis=0) > 0
         for _ in range(facts.states):
             kept = kept | links @ kept
     else:
@@ -174,9 +174,9 @@ def _over(
     with np.errstate(all="ignore"):
         batches = np.array_split(2j * np.pi * flat, 1 + len(flat) * size // BUDGET)
         result = np.moveaxis(np.concatenate([evaluate(s) for s in batches]), 1, -1)
-    inner = result.shape[1:-1] if math.prod(result.shape[1:-1]) != 1 else ()
-    result = result.reshape(frequencies.shape + inner + result.shape[-1:])
-    value, offsets = result[..., 0], len(estimate.names) * derivatives + 1 - result.shape[-1]
+    _, *inner, width = result.shape
+    result = result.reshape(*frequencies.shape, *inner * (math.prod(inner) != 1), width)
+    value, offsets = result[..., 0], len(estimate.names) * derivatives + 1 - width
     jacobian = np.concatenate([result[..., 1:], np.zeros((*value.shape, offsets))], axis=-1)
     return np.where(np.isnan(value), np.inf, value)[()], jacobian
 

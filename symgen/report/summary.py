@@ -15,7 +15,7 @@ from symgen.report.layout import Section, Summary
 
 RUNS_LISTED = 8
 STRONG = 0.95  # a correlation worth a mention
-CRITERIA = {"ml": "maximum likelihood (ml)", "ipi": "indirect performance index (ipi)"}
+CRITERIA = {"ml": "maximum likelihood (ml)", "ipi": "indirect index (ipi)"}
 HOLDS = {"zoh": "zoh (held between samples)", "foh": "foh (linear between samples)"}
 STARTS = {"stationary": "stationary (drawn from the model's own distribution)", "estimate": "estimated"}
 

@@ -13,8 +13,8 @@ MOST_PADE = 20
 
 
 def _pade(delay: float, order: int) -> tuple[np.ndarray, ...]:
-    """A, b, c and d of the all-pass Pade approximation, as a ladder that is well conditioned at any order."""
-    # With x = s delay/2 it is (1 - tanh x)/(1 + tanh x), where tanh x = 1/(1/x + 1/(3/x + 1/(5/x + ...))).
+    """A, b, c and d of the all-pass Pade approximation, as a ladder, which suits any order."""
+    # With x = s delay/2 it is (1 - tanh x)/(1 + tanh x), where tanh x = 1/(1/x + 1/(3/x + ...)).
     weights = np.diag(2.0 * np.arange(order) + 1)
     ladder, first = np.eye(order, k=1) - np.eye(order, k=-1), np.eye(order)[0]
     inverse = np.linalg.inv(ladder + np.outer(first, first))
