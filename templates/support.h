@@ -15,8 +15,9 @@ typedef struct {
     const int *free;
     const double *lower, *upper;
     const double *power; /* steps are straight in theta^power; 0 stands for the logarithm */
-    double *scratch;     /* room for [count + 6][count] */
-    double length;       /* output of sg_step: the step's length, each entry scaled by its own curvature */
+    double *scratch;     /* room for [count + 7][count] */
+    double length;       /* output of sg_step: the step's length, in ratios of what has a sign and in
+                            standard deviations by which it moves a sample's prediction */
     int *pressed;        /* output of sg_gain: -1 or 1 where a lower or upper bound holds the step back */
 } sg_region;
 

@@ -3,19 +3,21 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import symgen
-from symgen.cli.shared import assignments, chosen_model, column_options, model_arguments, stacked
-from symgen.errors import SpecError
+from symgen.cli.shared import assignments, chosen_model, column_options, model_arguments, named_model, stacked
+from symgen.errors import DataError, SpecError
 from symgen.estimate.options import CHOICES
 from symgen.fit import Fit
-from symgen.mdb import MDB
-from symgen.mdb.reader import data_files
+from symgen.mdb import MDB, Record
+from symgen.mdb.reader import data_files, read
+from symgen.model import Model
 from symgen.spec.files import CATALOGUE
 
 READING = (
@@ -103,10 +105,40 @@ def _paths(files: tuple[str, ...]) -> list[Path]:
     return [path for name in named for path in data_files(name)]
 
 
+def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tuple[Model, Record | None]:
+    """The model, and the first file's record if it can be read.
+
+    Unless columns are chosen, those named like the model's signals serve (`reading` gains them), and a file
+    with a column named u gives a formula its measured input.
+    """
+    model = chosen_model(given, False) if named_model(given["model"]) else None
+    if model:
+        names = {"y": list(model.spec.outputs), "u": [entry.name for entry in model.spec.inputs] or None}
+        with suppress(DataError):
+            record = read(path, **names | reading)
+            reading |= names | reading
+            return model, record
+    try:
+        first = read(path, **reading)
+    except DataError:  # it is reported when the file's turn comes
+        first = None
+    measured = "u" in reading or bool(first and first.inputs)
+    return model or chosen_model(
+        given, measured, first.outputs if first else len(reading.get("y", "y"))
+    ), first
+
+
+def _examined(model: Any, record: Record, threads: int = 1, **options: Any) -> Fit:
+    """A fit whose residuals were looked at while its record was at hand."""
+    fit = getattr(model, "fit", model)(record, threads=threads, **options)
+    fit.findings  # noqa: B018
+    return fit
+
+
 def _each(
     model: Any, paths: list[Path], reading: dict[str, Any], as_json: bool, table: str | None, **options: Any
 ) -> None:
-    fits = symgen.fit_many(model, paths, read=reading, **options)
+    fits = symgen.fit_many(partial(_examined, model) if as_json else model, paths, read=reading, **options)
     if as_json:
         rows = [
             fit.to_dict() if isinstance(fit, Fit) else {"converged": False, "error": str(fit)} for fit in fits
@@ -162,19 +194,20 @@ def command(
     if (given["scheduler"] and not each) or (report and each):
         raise SpecError("--scheduler needs --each, and --report cannot go with it")
     model: Any
+    first = None
     if given["model"] == "tf" and given["poles"] is None:
         if given["delay"] or any(given[name] is not None for name in ("zeros", "disturbance", "modes")):
             raise SpecError("give --poles too, or no orders at all to have them chosen")
         model = symgen.identify
         given = {name: value for name, value in given.items() if name not in ("model", "delay")}
     else:
-        model = chosen_model(given, "u" in reading, len(reading.get("y", [None])))
+        model, first = _model_for(given, paths[0], reading)
     options = {name: value for name, value in given.items() if value not in (None, {})}
     options |= {"offset": False} if no_offset else {}
     if each:
         _each(model, paths, reading, as_json, save, **options)
         return
-    runs = MDB(paths, **reading)
+    runs = MDB([first or paths[0], *paths[1:]], **reading)
     with _progress() as progress:
         fit = getattr(model, "fit", model)(runs, **options, progress=progress)
     if save:

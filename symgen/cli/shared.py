@@ -8,7 +8,6 @@ import click
 
 from symgen.errors import SpecError
 from symgen.model import Model, load, modal, tf
-from symgen.spec.files import catalogue
 from symgen.spec.schema import HOLDS
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -46,7 +45,7 @@ column_options = stacked(
     click.option("--u", multiple=True, metavar="COL", help="A measured input."),
     click.option("--t", metavar="COL", help="The sample times."),
     click.option("--dt", type=float, help="The sampling interval."),
-    click.option("--missing", metavar="VALUE", help="A value that marks a missing sample."),
+    click.option("--missing", multiple=True, metavar="VALUE", help="A value that marks a missing sample."),
 )
 
 
@@ -60,6 +59,11 @@ def assignments(_: click.Context, option: click.Parameter, words: tuple[str, ...
         except ValueError:
             raise click.BadParameter(f"{word!r} is not NAME=NUMBER") from None
     return values
+
+
+def named_model(text: str) -> bool:
+    """Whether MODEL stands for a spec file, in the catalogue or not."""
+    return text not in ("tf", "modal") and (text.isidentifier() or Path(text).suffix.lower() == ".toml")
 
 
 def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -> Model:
@@ -77,8 +81,7 @@ def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -
         if poles is None:
             raise SpecError("the model `tf` needs --poles here")
         return tf(poles=poles, zeros=zeros, input=measured, delay=delay, hold=hold, disturbance=disturbance)
-    formula = text not in catalogue() and not text.isidentifier() and Path(text).suffix.lower() != ".toml"
-    if formula:
+    if text != "modal" and not named_model(text):
         return tf(text, input=measured, hold=hold, disturbance=disturbance)
     if disturbance:
         raise SpecError("--disturbance goes with `tf` or a formula")

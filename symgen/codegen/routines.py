@@ -38,7 +38,7 @@ def _sizes(derivation: Derivation, kept: int) -> dict[str, int]:
         "BLOCKS": len(discrete.blocks),
         "LARGEST_BLOCK": largest,
         "SEEDS": 1 + max(column for _, column in discrete.seeds),
-        "TERMS": 2 * ((3 * largest + 11) // 2),
+        "TERMS": 2 * ((3 * largest + 17) // 2),
         "KEPT": kept,
         "SPARSE": int(0 in [*discrete.phi, *discrete.Q_d]),
         "FEEDTHROUGH": int(any(model.D)),

@@ -9,6 +9,7 @@ import numpy as np
 from symgen.estimate.problem import Point, Problem
 from symgen.kernel import build
 
+FIRST_RADIUS = 0.6  # about a factor of 2 in one parameter
 MAX_ITERATIONS = {"gauss-newton": 300, "newton": 300, "gradient": 50_000}
 
 
@@ -53,6 +54,7 @@ def hessian(problem: Problem, point: Point) -> np.ndarray:
 def _with_matrix(problem: Problem, point: Point, matrix: np.ndarray) -> Point:
     model = problem.point()
     model.theta[:], model.gradient[:], model.matrices[0] = point.theta, point.gradient, matrix
+    model.c.count = point.c.count
     return model
 
 
@@ -68,14 +70,17 @@ def descend(
     if point.status:
         return Descent(point, Outcome.UNDEFINED, history, [])
     patience = {"gauss-newton": 20 + region.count, "newton": 0, "gradient": math.inf}[optimizer]
-    outcome, radius, model, gain = Outcome.ITERATIONS, math.inf, None, math.inf
+    outcome, radius, model, gain = Outcome.ITERATIONS, FIRST_RADIUS, None, math.inf
     limit = max_iter or MAX_ITERATIONS[optimizer]
     for iteration in range(limit + 1):
         if model is None or iteration == patience:
             model, gain = point, support.sg_gain(region, point.c)
             if gain >= tol and iteration >= patience:
                 model = _with_matrix(problem, point, hessian(problem, point))
-                gain, radius = support.sg_gain(region, model.c), math.inf if iteration == patience else radius
+                gain, radius = (
+                    support.sg_gain(region, model.c),
+                    FIRST_RADIUS if iteration == patience else radius,
+                )
             elif gain >= tol and optimizer == "gradient":  # (52), with each parameter in its own units
                 model = _with_matrix(problem, point, np.diag(np.diag(point.matrices[0])))
             if gain < tol:
@@ -89,9 +94,9 @@ def descend(
             point, trial, model = trial, point, None
             history.append(point.value)
         if won < promised / 4:
-            radius = region.length / (2 if won > 0 else 4)
-        elif won > promised * 0.6:
-            radius = max(radius, 4 * region.length)
+            radius = region.length / (2 if won > 0 else 3)
+        elif won > promised * 0.6 > 0:
+            radius = max(radius, region.length * (5 if abs(won / promised - 1) < 0.1 else 2.5))
         if promised < 1e-4 * tol or (won <= 0 and promised < 1e-14 * abs(point.value)):
             if iteration < patience < math.inf and gain > 1e-2:
                 patience = iteration + 1

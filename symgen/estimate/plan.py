@@ -93,7 +93,7 @@ def _build(kernel: Kernel, runs: int, fixed: Any, bounds: Any, offset: bool, yer
     vanished = [k for k in range(count) if values[names[k]] == 0]
     scale = None if yerr else identifiability.noise_scale(facts, count, moving + vanished)
     exponents = scale or identifiability.noise_scale(
-        facts, count, [*moving, *sorted({*range(count)} - {*moving})]
+        facts, count, [*sorted({*range(count)} - {*moving}), *moving]
     )
     exponents = (exponents or [0.0] * count) + [0.0] * (len(names) - count)
     # Spectra are linear in variances and in the squares of noise gains; other positive things go by ratio.

@@ -67,7 +67,7 @@ class Problem:
             "sg_problem *", (runs.c, len(runs.records), 0, free, size, self.linear, PREDICTOR)
         )
         c.scale, c.lower, c.upper, c.threads = scale, lower, upper, min(threads, MAX_THREADS)
-        self._room, self.pressed = ffi.new("double[]", (size + 6) * size), ffi.new("int[]", size)
+        self._room, self.pressed = ffi.new("double[]", (size + 7) * size), ffi.new("int[]", size)
         self.region = ffi.new(
             "sg_region *", (size, len(plan.names), free, lower, upper, power, self._room, 0, self.pressed)
         )

@@ -87,14 +87,17 @@ def interface() -> Any:
         return _interface()
 
 
-def load(key: object, source: Callable[[], str], optimise: bool = True) -> Any:
-    """The library compiled from `source()`, which is called only if the cache has nothing for `key`."""
+def load(key: object, source: Callable[[], str], optimise: bool = True, ffi: Any = None) -> Any:
+    """The library compiled from `source()`, which is called only if the cache has nothing for `key`.
+
+    `ffi` declares its functions, if the common headers do not.
+    """
     arguments = compiler.command(optimise)
     key = _generator(), key, compiler.identity(arguments)
     for again in (False, True):
         path = cached(key, ".so", lambda: compiler.compiled(source(), arguments), again)
         try:
-            return interface().dlopen(str(path))
+            return (ffi or interface()).dlopen(str(path))
         except OSError as error:
             problem = error
     raise BuildError(f"cannot load the compiled kernel: {problem}; SYMGEN_CACHE must allow programs to run")

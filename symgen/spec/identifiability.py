@@ -71,6 +71,11 @@ def noise_scale(facts: Facts, count: int, movable: Sequence[int]) -> list[float]
     return [float(by_index.get(index, 0)) for index in range(count)]
 
 
+def on_a_ridge(facts: Facts, index: int, others: Sequence[int]) -> bool:
+    """Whether `others` can make up for any change in one parameter."""
+    return bool(_moving_only(facts, [index, *others])[:, 0].any())
+
+
 def listed(words: Sequence[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
 
