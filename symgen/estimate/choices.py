@@ -5,12 +5,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from symgen.estimate.optimise import Descent
+from symgen.estimate.optimise import Descent, descend
 from symgen.estimate.problem import Problem
 from symgen.kernel import build
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY
 
 Solver = Callable[[np.ndarray], Descent]  # minimises from a theta, under the problem's settings of the moment
+
+
+def settled(
+    problem: Problem, theta: np.ndarray, tol: float, max_iter: int | None, optimizer: str = "gauss-newton"
+) -> Descent:
+    """Descend from theta. Offsets enter linearly, and a large error in them would mislead the first steps."""
+    point, plan = problem.at(theta), problem.plan
+    first = plan.parameters
+    if problem.kernel.spec.inputs and first < len(plan.free) and not point.status:
+        slope, curvature = point.gradient[first:], point.matrices[0].diagonal()[first:]
+        if curvature.all() and slope @ (step := slope / curvature) > 0.2 * point.c.count:
+            offsets, moved = plan.free[first:], point.theta.copy()
+            moved[offsets] = np.clip(moved[offsets] - step, plan.lower[first:], plan.upper[first:])
+            point = min(point, problem.at(moved), key=lambda candidate: candidate.value)
+    return descend(problem, point, tol, max_iter, optimizer)
 
 
 def _stepped(u: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from symgen.errors import FitError, IdentifiabilityError, SpecError
 from symgen.estimate import choices
 from symgen.estimate.covariance import covariance
-from symgen.estimate.optimise import Descent, Outcome, descend
+from symgen.estimate.optimise import Descent, Outcome
 from symgen.estimate.options import Options
 from symgen.estimate.plan import known_names, plan_for
 from symgen.estimate.problem import Problem
@@ -20,6 +20,7 @@ from symgen.mdb import Record
 from symgen.spec.schema import number
 
 STAGE_RATIO = 12
+NEAR = 3  # a fit that ends within this factor of a full start needs no search
 ROUGH = 0.05  # nats: close enough on a part of the record
 
 
@@ -53,6 +54,17 @@ def _hints(problem: Problem, options: Options) -> np.ndarray:
     return np.array(values)
 
 
+def _wishes(problem: Problem, options: Options) -> np.ndarray | None:
+    """The starts of the free parameters and the derived quantities, NaN where there is none; or None."""
+    kernel, plan, start = problem.kernel, problem.plan, options.start or {}
+    wishes = [math.nan] * len(kernel.names)
+    for index in plan.free[: plan.parameters]:
+        wishes[index] = float(start.get(plan.names[index], plan.theta[index]))
+    for name in kernel.derived_names:
+        wishes.append(number(start[name], f"the start of {name}") if name in start else math.nan)
+    return None if all(map(math.isnan, wishes)) else np.array(wishes)
+
+
 class _Fitter:
     """Decides everything on the head of the record, then lets ever longer parts refine the answer."""
 
@@ -70,23 +82,8 @@ class _Fitter:
 
     def solve(self, theta: np.ndarray) -> Descent:
         problem, options = self.problem, self.options
-        point, plan = problem.at(theta), problem.plan
-        if problem.kernel.spec.inputs and plan.parameters < len(plan.free) and not point.status:
-            # Offsets enter linearly, and a large error in them would mislead the first steps.
-            slope, curvature = (
-                point.gradient[plan.parameters :],
-                point.matrices[0].diagonal()[plan.parameters :],
-            )
-            if curvature.all() and slope @ (step := slope / curvature) > 0.2 * point.c.count:
-                offsets = plan.free[plan.parameters :]
-                moved = point.theta.copy()
-                moved[offsets] = np.clip(
-                    moved[offsets] - step, plan.lower[plan.parameters :], plan.upper[plan.parameters :]
-                )
-                point = min(point, problem.at(moved), key=lambda candidate: candidate.value)
-        return descend(
-            problem, point, ROUGH if problem.c.limit else self.tol, options.max_iter, options.optimizer
-        )
+        tol = ROUGH if problem.c.limit else self.tol
+        return choices.settled(problem, theta, tol, options.max_iter, options.optimizer)
 
     def _by_likelihood(self, theta: np.ndarray, undecided: list[int]) -> Descent:
         problem = self.problem
@@ -117,16 +114,30 @@ class _Fitter:
         problem.c.initial = STATIONARY if problem.c.initial == STATIONARY else PREDICTOR
         return self.solve(likely.point.theta)
 
+    def _as_expected(self, given: Descent) -> bool:
+        """Whether a fit from a full start ended near it, noise levels and offsets aside."""
+        plan, ends, starts = self.problem.plan, given.point.theta.tolist(), self.hints.tolist()
+        levels = plan.power.tolist() if plan.scale is None else plan.scale.tolist()
+        for k, index in enumerate(plan.free[: plan.parameters]):
+            near = starts[index] and 1 / NEAR < ends[index] / starts[index] < NEAR
+            if not (near or (levels[k] == 1 and plan.lower[k] >= 0)):
+                return False
+        return given.converged
+
     def afresh(self) -> Descent:
         problem, options = self.problem, self.options
         finish = self._by_ipi if self.ipi else self._by_likelihood
         undecided = choices.set_holds(problem, options.hold)
         given = finish(self.hints, undecided) if self.guided else None
-        if given and (given.converged or options.max_iter):
+        if given and (options.max_iter or self._as_expected(given)):
             return given
-        problem.use_likelihood()
-        problem.c.initial = PREDICTOR
-        return finish(search(problem, self.hints, options, undecided, self.stationary), undecided)
+        reached = given.point.theta if given and given.converged else None
+        starts = search(problem, self.hints, _wishes(problem, options), reached, undecided, self.stationary)
+        best = finish(starts[0], [])
+        for theta in starts[1:] if self.ipi else []:  # IPI may rank close optima otherwise
+            if best.converged and problem.horizons and (other := self.solve(theta)).converged:
+                best = other if other.point.value < best.point.value - 0.5 else best
+        return best
 
     def _stages(self) -> list[int]:
         problem = self.problem

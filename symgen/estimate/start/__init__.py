@@ -1,0 +1,5 @@
+"""The automatic start: a black-box estimate mapped onto the parameters, and further starts while in doubt."""
+
+from symgen.estimate.start.search import search
+
+__all__ = ["search"]

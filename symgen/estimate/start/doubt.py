@@ -1,0 +1,61 @@
+"""Reasons to think that an optimum may not be the best one."""
+
+import math
+
+import numpy as np
+
+from symgen.estimate.optimise import Descent
+from symgen.estimate.problem import Problem
+from symgen.kernel import build
+from symgen.kernel.kernel import doubles
+
+HEAD = 1 << 14  # samples whose residuals are looked at
+COLOURED = 3.8  # standard deviations
+SHORT = 40  # measured values for each unknown
+
+
+def residuals(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """(outputs, samples) for the heads of the runs, one after another, with 0 where a value is missing."""
+    samples = min(problem.c.limit or HEAD, max(HEAD // len(problem.runs.records), 256))
+    runs = problem.residuals(theta, samples)
+    result = np.ascontiguousarray((runs[0] if len(runs) == 1 else np.concatenate(runs)).T)
+    return result if problem.runs.regular else np.nan_to_num(result)
+
+
+def coloured(problem: Problem, theta: np.ndarray) -> bool:
+    colour = build.support().sg_colour
+    return any(colour(doubles(row), len(row)) > COLOURED for row in residuals(problem, theta))
+
+
+def peaks(problem: Problem, theta: np.ndarray) -> list[float]:
+    """Frequencies, in radians per sample, at which the residuals have most power, over bands of several widths."""
+    errors = residuals(problem, theta)
+    power = (abs(np.fft.rfft(np.nan_to_num(errors))[:, 1:]) ** 2).sum(axis=0)
+    total, result = np.cumsum(power - power.mean()), []
+    for width in (2, 6, 18, 54):
+        if width < len(total):
+            excess = total[width:] - total[:-width]
+            result.append(min((int(excess.argmax()) + 1.5 + width / 2) * math.pi / len(power), 3.0))
+    return result
+
+
+def looseness(problem: Problem, best: Descent) -> float:
+    """The largest relative standard error among the parameters that shape the dynamics.
+
+    A pole that the fit has wasted, instead of giving it to a weak mode, shows as a loose parameter.
+    """
+    plan, point, size = problem.plan, best.point, len(problem.plan.free)
+    if point.c.count < SHORT * size:
+        return math.inf
+    problem.pressed[0:size] = [0] * size
+    covariance = np.empty((size, size))
+    if not build.support().sg_covariance(problem.region, point.c, 0, doubles(covariance)) < 1e12:
+        return math.inf
+    values, delays = point.theta.tolist(), problem.kernel.facts.delay_parameters
+    scale = [0.0] * size if plan.scale is None else plan.scale.tolist()
+    several = len(problem.kernel.spec.outputs) > 1
+    worst = 0.0
+    for k, index, variance in zip(range(plan.parameters), plan.free, covariance.diagonal().tolist()):
+        if scale[k] != 1 and index not in delays and not (several and plan.power[k] == 1):
+            worst = max(worst, math.sqrt(abs(variance)) / (abs(values[index]) or 1e-300))
+    return worst

@@ -1,0 +1,208 @@
+"""Starts, the most promising first: black-box fits mapped onto the family, then variations on the best so far."""
+
+import math
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from symgen.estimate.problem import Problem
+from symgen.estimate.start.blackbox import Response, Spectrum, Target, response_target, spectrum_target
+from symgen.estimate.start.delays import likely_delays
+from symgen.estimate.start.family import family_of
+from symgen.estimate.start.rational import Equations, Poles, Rational, order_of, trimmed
+from symgen.estimate.start.signals import lines, signals
+from symgen.estimate.start.subspace import subspace_poles
+
+
+class Sketch(NamedTuple):
+    """A black-box model. `response` is None without a measured input."""
+
+    response: Response | None
+    equations: Equations
+    fit: Rational
+
+
+class Proposer:
+    def __init__(self, problem: Problem, samples: int, thorough: bool) -> None:
+        self.problem, self.family = problem, family_of(problem.kernel, problem.plan)
+        self.runs = runs = signals(list(problem.runs.records), samples, problem.runs.regular)
+        self.dt, self.inputs = runs[0].dt, len(runs[0].u)
+        self.slowest = 2 * math.pi / runs[0].y.shape[1]
+        self.order = self.family.order(self.inputs > 0)[0]
+        self.width = 0.02 if thorough or self.order > 2 else 0.05
+        self.random = random.Random(0)
+        self.sizes = [math.sqrt(v) or 1.0 for v in problem.runs.variances]
+        self.sizes += [
+            math.sqrt(max(run.u[k] @ run.u[k] / run.u.shape[1] for run in runs)) or 1.0
+            for k in range(self.inputs)
+        ]
+        self.delays: list[tuple[int, ...]] = [(0,) * self.inputs]
+        if self.inputs:
+            self._Y, self._responses = [lines(run.y) for run in runs], dict[tuple[int, ...], Response]()
+            facts = problem.kernel.facts
+            if late := sorted({k for k, delayed in zip(facts.channels, facts.delayed) if delayed}):
+                self.delays = likely_delays(self.response, late, self.inputs, self.order)
+        else:
+            self.spectrum = Spectrum(
+                [run.y for run in runs], [run.dt / self.dt for run in runs], 1.5 * self.width
+            )
+
+    def response(self, delays: tuple[int, ...]) -> Response:
+        if delays not in self._responses:
+            if len(self._responses) * self._Y[0].size > 1 << 20:
+                self._responses.clear()
+            self._responses[delays] = Response(self.runs, self._Y, delays, self.width)
+        return self._responses[delays]
+
+    def sketch(self, delays: tuple[int, ...], extra: int = 0, stable: bool = True) -> Sketch:
+        """A fit of the family's order, reached from one with `extra` more poles."""
+        response = self.response(delays) if self.inputs else None
+        equations = response.equations if response else self.spectrum.equations
+        fit = equations.fit_order(self.order + extra, stable)
+        if response and self.problem.kernel.facts.noises:
+            for _ in range(2):
+                equations = response.whitened(response.noise(fit))
+                fit = equations.fit(fit.poles, stable=stable)
+        return Sketch(response, equations, equations.pruned(fit, self.order, stable) if extra else fit)
+
+    def _moving(self, poles: Poles, driven: bool) -> Poles:
+        """Slowest first, and without those that stand for the family's integrators."""
+        return trimmed(sorted(poles, key=abs, reverse=True), self.family.order(driven)[1])[::-1]
+
+    def _target(self, sketch: Sketch, vary: bool) -> tuple[Target, Poles, Poles]:
+        """With the poles that the inputs drive, and the others."""
+        response, equations, fit = sketch
+        if response is None:
+            return spectrum_target(self.spectrum, fit, self.dt), [], self._moving(fit.poles, False)
+        noise, others = None, list[complex]()
+        if self.problem.kernel.facts.noises:
+            spectrum, order = response.noise(fit), self.family.order(False)[0]
+            noise = spectrum.bands.angles, spectrum.power
+            if order:
+                colour = spectrum.equations.fit_order(order)
+                if vary and self.random.random() < 0.5:
+                    colour = spectrum.equations.fit(self._changed(colour.poles), self.random.choice((0, 4)))
+                noise = noise[0], np.maximum(abs(colour.response[:, 0]) ** 2, 0.02 * spectrum.power)
+                others = self._moving(colour.poles, False)
+        target = response_target(response, equations, fit, list(self.problem.linear), noise)
+        return target, self._moving(fit.poles, True), others
+
+    def mapped(
+        self, sketch: Sketch, release: bool = True, vary: bool = False, hints: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The parameters at which the family resembles a sketch. With `vary`, chance decides what is open."""
+        family, chance = self.family, self.random
+        target, driven, others = self._target(sketch, vary)
+        poles = driven or others or [0.3 + 0j]
+        rate = math.exp(sum(math.log(abs(pole) + 0.01 * self.slowest) for pole in poles) / len(poles))
+        theta = family.natural([rate / self.dt, *self.sizes])
+        if vary:
+            chance.shuffle(driven)
+            chance.shuffle(others)
+            reach = 1.0
+            if not family.dimensional and chance.random() < 0.5:
+                theta, reach = family.reference.copy(), chance.choice((1, 1, 3, 10))
+            theta *= [math.exp(chance.gauss(0, reach)) for _ in theta]
+            if chance.random() < 0.25:
+                theta[family.signed] *= [chance.choice((-1, 1)) for _ in family.signed]
+        if hints is not None:
+            theta = np.where(np.isnan(hints[: len(theta)]), theta, hints[: len(theta)])
+        theta = family.within(theta)
+        coefficients = family.coefficients(driven, others, self.dt)
+        if not family.match(theta, target, coefficients, release, hints) and not family.dimensional:
+            theta = family.within(family.reference)
+            family.match(theta, target, coefficients, release, hints)
+        return theta
+
+    def first(self) -> Sketch:
+        if self.inputs or len(self.runs[0].y) == 1:
+            return self.sketch(self.delays[0])
+        return self._subspace(0)
+
+    def _subspace(self, extra: int) -> Sketch:
+        equations = self.spectrum.equations
+        fit = equations.fit(subspace_poles(self.runs[0].y, self.order + extra), 0)
+        if order_of(fit.poles) < self.order:
+            return self.sketch((), extra)
+        return Sketch(None, equations, equations.pruned(fit, self.order) if extra else fit)
+
+    def planned(self) -> Iterator[np.ndarray]:
+        """The other black-box fits."""
+        delays = self.delays[0]
+        yield self.mapped(self.sketch(delays, 2))
+        if not self.inputs:
+            yield self.mapped(self._subspace(0) if len(self.runs[0].y) == 1 else self.sketch(delays))
+        else:
+            unstable = self.sketch(delays, 0, False)
+            if any(pole.real > 0 for pole in unstable.fit.poles):
+                yield self.mapped(unstable)
+        yield self.mapped(self.first(), release=False)
+        for other in self.delays[1:]:
+            yield self.mapped(self.sketch(other))
+        yield self.mapped(self.sketch(delays, 4), release=False)
+        yield self.mapped(self.sketch(delays, 2 + self.order // 2 * 2), vary=True)
+
+    def _size(self) -> float:
+        return self.slowest * (3 / self.slowest) ** self.random.random() ** 0.7
+
+    def _changed(self, poles: Poles, peaks: list[float] | None = None) -> Poles:
+        """With one pole or pair, or now and then more, drawn anew."""
+        chance, order = self.random, order_of(poles)
+        kept = chance.sample(poles, len(poles))
+        while kept and (order_of(kept) > order - 2 or chance.random() < 0.2):
+            kept.pop()
+            if chance.random() < 0.3:
+                break
+        while (room := order - order_of(kept)) > 0:
+            if room == 1 or chance.random() < 0.25:
+                kept.append(complex(-self._size()))
+                continue
+            size, way = self._size(), chance.random()
+            if peaks and way < 0.4:
+                size = chance.choice(peaks)
+            elif poles and way < 0.6:
+                size = min(max(abs(chance.choice(poles)), self.slowest) * math.exp(chance.gauss(0, 0.5)), 3)
+            zeta = 0.02 * 40 ** chance.random()
+            kept.append(size * complex(-zeta, math.sqrt(1 - zeta * zeta)))
+        return kept
+
+    def varied(self, theta: np.ndarray, peaks: list[float]) -> np.ndarray:
+        """A start that keeps some of theta's poles. `peaks` are frequencies at which it leaves much unexplained."""
+        family, chance, driven = self.family, self.random, self.inputs > 0
+        model = self.problem.kernel.continuous(theta, self.dt)
+        if chance.random() < 0.1 or not np.isfinite(model.F).all():
+            reach = chance.choice((0.3, 1))
+            return family.within(
+                theta[: len(family.fixed)] * [math.exp(chance.gauss(0, reach)) for _ in family.fixed]
+            )
+        poles = [
+            complex(max(pole.real, -6), min(pole.imag, 3))
+            for block in family.blocks
+            if block.driven == driven
+            for pole in (
+                np.linalg.eigvals(model.F[np.ix_(block.states, block.states)]) * self.dt + 0j
+            ).tolist()
+            if pole.imag >= 0
+        ]
+        delays = self.delays[0]
+        if any(self.problem.kernel.facts.delayed):
+            own = dict(zip(self.problem.kernel.facts.channels, (model.delays / self.dt).tolist()))
+            near = (
+                own.get(k, 0) * math.exp(chance.gauss(0, 0.2)) + chance.gauss(0, 1)
+                for k in range(self.inputs)
+            )
+            moved = tuple(int(min(max(d, 0), 1e9)) if own.get(k) else 0 for k, d in enumerate(near))
+            delays = chance.choice([moved, moved, chance.choice(self.delays)])
+        stable = all(pole.real <= 0 for pole in poles) or chance.random() < 0.3
+        if stable:
+            poles = [complex(-abs(pole.real), pole.imag) for pole in poles]
+        if not driven or not self.problem.kernel.facts.noises:
+            response = self.response(delays) if driven else None
+            equations = response.equations if response else self.spectrum.equations
+        else:
+            response = self.response(delays)
+            equations = response.whitened(response.noise(response.equations.fit(poles, 0)))
+        fit = equations.fit(self._changed(poles, peaks), chance.choice((0, 0, 3)), stable)
+        return self.mapped(Sketch(response, equations, fit), chance.random() < 0.4, True)
