@@ -1,0 +1,34 @@
+"""The C that Python itself loads: the tracker, and the code that finds a fitted filter's constants."""
+
+import re
+
+from symgen.codegen.render import render
+from symgen.codegen.routines import holes
+from symgen.codegen.source import kernel_source
+from symgen.export.folder import mark
+from symgen.export.library import TEMPLATES
+from symgen.symbolic.derivation import Derivation
+
+
+def constants_source(derivation: Derivation) -> str:
+    kernel = kernel_source(derivation, ("paths", "star"))
+    return render("export/constants.c.j2", kernel=kernel, inputs=len(derivation.spec.inputs))
+
+
+def tracker_interface(name: str) -> str:
+    """The tracker's declarations, with `name` as their prefix."""
+    return re.sub(r"\bsg_(?=tracker)", f"{name}_", (TEMPLATES / "tracker_api.h").read_text()).rstrip()
+
+
+def tracker_source(derivation: Derivation, window: int, history: int, name: str | None = None) -> str:
+    """With a `name`, the functions carry it and their declarations come from NAME_tracker.h."""
+    return render(
+        "export/tracker.c.j2",
+        name=name or "sg",
+        mark=mark("export"),
+        interface=f'#include "{name}_tracker.h"' if name else tracker_interface("sg"),
+        inputs=len(derivation.spec.inputs),
+        window=window,
+        history=history,
+        **holes(derivation, ()),
+    )
