@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgen.errors import DataError, SpecError
+from symgen.estimate import robust
 from symgen.estimate.fitting import estimate
 from symgen.estimate.objective import Objective
 from symgen.estimate.options import checked
@@ -106,7 +107,9 @@ class Model:
         self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
     ) -> Objective:
         """Minus the log-likelihood (or IPI) as a function of the parameters, with its gradient."""
-        return Objective(self.kernel, as_records(y, u, t, dt, yerr), checked(options))
+        if (chosen := checked(options)).loss == "robust":
+            raise SpecError('loss="robust" belongs to fit; give objective the cleaned records in fit.data')
+        return Objective(self.kernel, as_records(y, u, t, dt, yerr), chosen)
 
     def fit(
         self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
@@ -115,9 +118,12 @@ class Model:
 
         Options: start, fixed and bounds (dicts by name); criterion ("ipi", "ml"); optimizer ("gauss-newton",
         "newton", "gradient"); initial ("auto", "stationary", "estimate"); offset; hold; horizon and windows
-        ("sliding", "blocks") for IPI; tol (nats); max_iter; threads.
+        ("sliding", "blocks") for IPI; loss ("squared", or "robust" to leave out outliers); tol (nats);
+        max_iter; threads.
         """
-        return Fit(**estimate(self.kernel, as_records(y, u, t, dt, yerr), checked(options)))
+        records, chosen = as_records(y, u, t, dt, yerr), checked(options)
+        method = robust.estimate if chosen.loss == "robust" else estimate
+        return Fit(**method(self.kernel, records, chosen))
 
     def tracker(
         self,
@@ -143,8 +149,8 @@ def tf(
 ) -> Model:  # fmt: skip
     """One transfer function: a formula in s (text or SymPy), or the general one with `poles` and `zeros`.
 
-    White noise drives it, or a measured `input`. Then `disturbance` may add noise: "input" for white noise that
-    enters with the input, or the order of a separate noise filter.
+    White noise drives it, or a measured `input`. Then `disturbance` may add noise: "input" for white noise
+    that enters with the input, or the order of a separate noise filter.
     """
     if expression is None:
         if poles is None:

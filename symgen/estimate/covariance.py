@@ -5,123 +5,166 @@ import math
 import numpy as np
 
 from symgen.errors import IdentifiabilityError
+from symgen.estimate.colour import coloured_spread
 from symgen.estimate.optimise import Descent, hessian
 from symgen.estimate.problem import Point, Problem
+from symgen.estimate.scores import HEAD, composed, eigen, extended, longest_head, of_scale, on_head, scores
 from symgen.kernel import build
 from symgen.kernel.kernel import PREDICTOR, doubles
 from symgen.spec import identifiability
 
 WEAK = 1e-7  # an eigenvalue of the scaled Gauss-Newton matrix that needs a closer look
 FLAT = 1e-12
-ROW_BUDGET = 4_000_000  # numbers
+HELD_BACK = 0.1  # nats: what moving halfway to a bound may cost an entry that counts as being on it
 
 
-def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The units that give a matrix a unit diagonal, and its eigenvalues and eigenvectors in them."""
-    diagonal = np.abs(np.diag(matrix))
-    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    return unit, *np.linalg.eigh(matrix * unit * unit[:, None])
+def _release(problem: Problem, descent: Descent) -> None:
+    """Unmark entries that are far from the bound which stopped a step, as happens along a flat direction.
+
+    Mark a noise gain that has vanished: only its square counts, so no slope presses it to its bound.
+    """
+    plan, point = problem.plan, descent.point
+    for k, side in enumerate(descent.pressed):
+        value, curvature = point.theta[plan.free[k]], point.matrices[0, k, k]
+        if plan.power[k] == 2 and plan.lower[k] == 0 and value**2 * curvature < FLAT:
+            descent.pressed[k] = -1
+        elif side in (-1, 1):
+            bound = plan.lower[k] if side < 0 else plan.upper[k]
+            half = ((bound if math.isfinite(bound) else 0) - value) / 2
+            if half * point.gradient[k] + half**2 * curvature / 2 > HELD_BACK:
+                descent.pressed[k] = 0
+
+
+def _curvature(problem: Problem, point: Point) -> np.ndarray:
+    """The Gauss-Newton matrix. Of what the innovations' variances say, IPI uses only their common scale."""
+    matrix, variances = point.matrices
+    if not problem.horizons or point.c.has_spread or problem.plan.scale is None:
+        return matrix
+    if problem.runs.regular:
+        rest = matrix - variances
+        lost = rest.diagonal() < FLAT * matrix.diagonal()
+        rest[lost], rest[:, lost] = 0, 0
+        return rest + of_scale(problem, point.theta, variances)
+    rest, saved = problem.exactly_at(point.theta).matrices[0], (problem.horizons, problem.c.horizons)
+    problem.use_likelihood()
+    likelihood = problem.exactly_at(point.theta)
+    problem.horizons, problem.c.horizons = saved
+    return rest + of_scale(problem, point.theta, likelihood.matrices[0])
+
+
+def _ipi_spread(problem: Problem, point: Point) -> np.ndarray:
+    """The covariance of IPI's gradient from its windows' scores, where the kernel does not give it."""
+    lags = 0 if problem.c.blocks else max(problem.horizons or [1]) - 1
+    head = on_head(problem, point, length := min(max(HEAD, 1000 * lags), longest_head(problem)))
+    spread, squares = np.zeros_like(head.matrix), 0.0
+    for run in scores(problem, point.theta, length):
+        each = np.einsum("tr,trk->tk", run.residuals, run.slopes)
+        total = np.cumsum(each, axis=0)
+        earlier = total - each  # the sum over the earlier windows that overlap each one
+        earlier[lags + 1 :] -= total[: max(len(total) - lags - 1, 0)]
+        spread[np.ix_(run.entries, run.entries)] += each.T @ each + each.T @ earlier + earlier.T @ each
+        squares += float((run.residuals**2).sum())
+    unit, values, vectors = eigen(spread)
+    spread = composed(unit, np.abs(values), vectors) * (head.values / squares) ** 2
+    return extended(point, head, spread + head.scale, lags + 1)
+
+
+def _ridge_sentences(flat: np.ndarray, unit: np.ndarray, values: np.ndarray, names: list[str]) -> list[str]:
+    """Each row of `flat` is a direction. In logarithms, a product of powers shows as small fractions."""
+    rows = flat.copy()
+    pivots = []
+    for k, row in enumerate(rows):
+        pivots.append(pivot := np.abs(row).argmax())
+        row /= row[pivot]
+        rows -= np.outer(rows[:, pivot] * (np.arange(len(rows)) != k), row)
+    rows = np.where(np.abs(rows) > 1e-5, rows, 0) * unit / np.where(values != 0, values, unit)
+    rows /= rows[np.arange(len(rows)), pivots][:, None]
+    return identifiability.describe(np.array([identifiability.residues(row) for row in rows]), names)
 
 
 def _refuse_ridge(problem: Problem, point: Point, inner: list[int]) -> None:
-    """A ridge is flat at nearby points too. Where two poles merely meet, the flatness is at that point alone."""
+    """A ridge is flat at nearby points too. Where two poles merely meet, only that point is flat."""
     plan, initial = problem.plan, problem.c.initial
     free = np.array(plan.free)[inner]
-    theta = point.theta.copy()
-    theta[free] *= 1 + np.random.default_rng(0).uniform(0.01, 0.05, len(free)) * (
-        free < len(problem.kernel.names)
-    )
+    theta, steps = point.theta.copy(), np.random.default_rng(0).permutation(len(free)) / len(free)
+    theta[free] *= 1 + (0.02 + 0.08 * steps) * (free < len(problem.kernel.names))
     if (near := problem.at(theta)).status:
         problem.c.initial = PREDICTOR
         near = problem.at(theta)
     problem.c.initial = initial
     if near.status:
         return
-    unit, values, vectors = _spectrum(near.matrices[0][np.ix_(inner, inner)])
-    flat, theta = vectors[:, values < FLAT].T, near.theta
-    if not len(flat):
-        return
-    # In logarithms and in echelon form, a product of powers shows as small fractions.
-    rows = np.where(np.abs(flat) > 1e-4, flat, 0) * unit / np.where(theta[free] != 0, theta[free], unit)
-    for k, row in enumerate(rows):
-        pivot = np.abs(row / unit * theta[free] + (row != 0) * 1e-300).argmax()
-        row /= row[pivot]
-        rows -= np.outer(rows[:, pivot] * (np.arange(len(rows)) != k), row)
-    names = [plan.names[index] for index in free]
-    sentences = identifiability.describe(np.array([identifiability.residues(row) for row in rows]), names)
-    raise IdentifiabilityError(
-        "with these data, " + "; ".join(sentences), dict(zip(plan.names, point.theta.tolist()))
-    )
+    unit, values, vectors = eigen(_curvature(problem, near)[np.ix_(inner, inner)])
+    if (values < FLAT).any():
+        names = [plan.names[index] for index in free]
+        sentences = _ridge_sentences(vectors[:, values < FLAT].T, unit, near.theta[free], names)
+        raise _undetermined(problem, point, inner, "; ".join(sentences))
+
+
+def _undetermined(problem: Problem, point: Point, inner: list[int], what: str) -> IdentifiabilityError:
+    plan = problem.plan
+    setting = "with these data"
+    if bound := [name for k, name in enumerate(plan.free_names) if k not in inner]:
+        setting += f", which put {identifiability.listed(bound)} on a bound"
+    cure = ', or try criterion="ml"' * (problem.horizons is not None)
+    return IdentifiabilityError(f"{setting}, {what}{cure}", dict(zip(plan.names, point.theta.tolist())))
 
 
 def _mend_weak_directions(problem: Problem, point: Point, inner: list[int]) -> None:
     """Where Gauss-Newton sees almost no curvature, take what the Hessian has."""
     part = np.ix_(inner, inner)
-    unit, values, vectors = _spectrum(point.matrices[0][part])
+    unit, values, vectors = eigen(point.matrices[0][part])
     true = np.einsum("ik,ij,jk->k", vectors, hessian(problem, point)[part] * unit * unit[:, None], vectors)
     mended = np.where(
         values < WEAK, np.maximum(np.maximum(values, true * (true > 10 * WEAK)), FLAT / 100), values
     )
-    point.matrices[0][part] = (vectors * mended) @ vectors.T / unit / unit[:, None]
+    point.matrices[0][part] = composed(unit, mended, vectors)
+    involved = np.abs(vectors[:, mended > 10 * np.abs(values)]).max(axis=1, initial=0) > 0.1
+    if involved.sum() > 1:
+        names = identifiability.listed([problem.plan.free_names[k] for k in np.array(inner)[involved]])
+        problem.notes.append(
+            f"The data barely separate {names}, as where two poles meet, so their standard errors are "
+            "rough; profile intervals are safer."
+        )
 
 
-def scores(problem: Problem, point: Point) -> list[tuple[list[int], np.ndarray]]:
-    """For the head of each run: the free entries that it bears on, and `Problem.rows` over the residual and those.
-
-    The initial state is projected out.
-    """
-    plan, outputs, states = problem.plan, len(problem.kernel.spec.outputs), problem.kernel.facts.states
-    width = (
-        (plan.parameters + outputs + states) * sum(problem.horizons or [outputs]) * len(problem.runs.records)
-    )
-    result = []
-    for run, rows in enumerate(problem.rows(point.theta, max(ROW_BUDGET // width, 1000))):
-        first = len(problem.kernel.names) + run * outputs
-        offsets = [k for k, index in enumerate(plan.free) if first <= index < first + outputs]
-        columns = [
-            *range(1 + plan.parameters),
-            *(1 + plan.parameters + plan.free[k] - first for k in offsets),
-        ]
-        start, rows = rows[:, -states:], rows[:, columns]
-        start = start / np.maximum(np.linalg.norm(start, axis=0), 1e-300)
-        rows -= start @ np.linalg.lstsq(start.T @ start, start.T @ rows, rcond=1e-13)[0]
-        result.append(([*range(plan.parameters), *offsets], rows))
-    return result
-
-
-def _ipi_spread(problem: Problem, point: Point) -> None:
-    """The covariance of IPI's gradient from its windows' scores, for the settings that the lanes do not serve."""
-    horizons = problem.horizons or []
-    size, squares, used = len(problem.plan.free), 0.0, 0
-    spread = np.zeros((size, size))
-    for entries, rows in scores(problem, point):
-        each = (rows[:, :1] * rows[:, 1:]).reshape(-1, sum(horizons), len(entries)).sum(axis=1)
-        total = np.cumsum(each, axis=0)
-        lags = 0 if problem.c.blocks else max(horizons) - 1
-        earlier = total - each
-        earlier[lags + 1 :] -= total[: max(len(total) - lags - 1, 0)]
-        spread[np.ix_(entries, entries)] += each.T @ each + each.T @ earlier + earlier.T @ each
-        squares, used = squares + rows[:, 0] @ rows[:, 0], used + len(each) * len(horizons)
-    unit, values, vectors = _spectrum(spread)
-    spread = (vectors * np.maximum(values, 0)) @ vectors.T / unit / unit[:, None]
-    rows_in_all = sum(map(len, problem.runs.records)) * len(horizons)
-    point.matrices[1] += spread * (point.c.count / squares) ** 2 * used / rows_in_all
+def _inverse(problem: Problem, point: Point, sandwich: bool) -> tuple[np.ndarray, float]:
+    result = np.empty((len(problem.plan.free),) * 2)
+    return result, build.support().sg_covariance(problem.region, point.c, sandwich, doubles(result))
 
 
 def covariance(problem: Problem, descent: Descent) -> np.ndarray:
-    """Over the free entries; those on a bound get zeros. IPI's is the sandwich, as its Hessian alone misleads."""
-    point, plan, size = descent.point, problem.plan, len(problem.plan.free)
-    sandwich = problem.horizons is not None
-    if sandwich and not point.c.has_spread:
-        _ipi_spread(problem, point)
+    """Over the free entries; those on a bound get zeros.
+
+    IPI's is the sandwich, as its Hessian alone misleads. This corrects `descent.pressed` and the point's matrices in place.
+    """
+    point, size, ipi = descent.point, len(problem.plan.free), problem.horizons is not None
+    if any(descent.pressed):
+        _release(problem, descent)
+    if ipi and not point.c.has_spread:
+        point.matrices[0] = _curvature(problem, point)
+        point.matrices[1] = _ipi_spread(problem, point)
     problem.pressed[0:size] = [side if side != 2 else 0 for side in descent.pressed]
-    result = np.empty((size, size))
-    inflation = build.support().sg_covariance(problem.region, point.c, sandwich, doubles(result))
+    result, inflation = _inverse(problem, point, ipi)
+    added = None
     if inflation > 1 / WEAK:
         inner = [k for k in range(size) if not problem.pressed[k]]
         _refuse_ridge(problem, point, inner)
+        added = -point.matrices[0]
         _mend_weak_directions(problem, point, inner)
-        if build.support().sg_covariance(problem.region, point.c, sandwich, doubles(result)) == math.inf:
-            last = dict(zip(plan.names, point.theta.tolist()))
-            raise IdentifiabilityError("the data leave some combination of the parameters undetermined", last)
-    return result
+        added += point.matrices[0]
+        point.matrices[1] += added
+        result, inflation = _inverse(problem, point, ipi)
+        if inflation == math.inf:
+            raise _undetermined(problem, point, inner, "some parameters cannot be separated; fix one of them")
+    if (spread := coloured_spread(problem, point)) is None:
+        return result
+    point.matrices[1] = spread if added is None else spread + added
+    robust, moving = _inverse(problem, point, True)[0], result.diagonal() > 0
+    if moving.any():
+        ratios = np.sqrt(np.abs(robust.diagonal()[moving] / result.diagonal()[moving]))
+        problem.notes.append(
+            "The residuals look correlated, and the standard errors allow for it: they are "
+            f"{ratios.min():.1f} to {ratios.max():.1f} times those for white noise."
+        )
+    return robust

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from symgen.errors import DataError
-from symgen.estimate.paths import Course
-from symgen.estimate.response import poles, zeros
+from symgen.estimate.replay import course_of
+from symgen.estimate.response import noise_poles, poles, zeros
 from symgen.estimate.result import Estimate
 from symgen.estimate.series import critical, lagged, robust_scale, whitened
 from symgen.mdb import Record
@@ -18,6 +18,7 @@ from symgen.spec.inline import whole
 BUDGET = 200_000  # measured values that are examined, from the start of each run
 FEWEST = 20  # values of an output, below which its residuals are not judged
 CHANCE = 0.005  # of a false alarm from each test, over all outputs, inputs and lags
+SETTLING = 8  # samples at the start of a run, where the fitted initial state bends coloured residuals
 NEAR_NYQUIST = 0.9
 CANCELLING = 0.05  # the distance from a pole to a zero, over the pole's rate of decay
 
@@ -48,25 +49,27 @@ class _Series(NamedTuple):
 
     residuals: np.ndarray  # (samples, outputs), standardised; NaN if missing
     inputs: np.ndarray  # (samples, inputs), each run's about its mean
+    joined: np.ndarray  # whether a sample follows the one before at about the usual interval, once settled
     heads: list[Record]
 
 
 def _series(estimate: Estimate, records: Sequence[Record] | Record) -> _Series:
     records = [records] if isinstance(records, Record) else records
-    rows, count = BUDGET // len(estimate.spec.outputs), len(estimate.kernel.names)
+    rows = BUDGET // len(estimate.spec.outputs)
     share = max(rows // len(records), 2000)
     fitted = len(records) == len(estimate.offsets)
-    residuals, inputs, heads = [], [], []
+    residuals, inputs, joined, heads = [], [], [], []
     for run, record in enumerate(records):
         if (rows := rows - min(len(record), share)) < 0 and run:
             break
         heads.append(head := record[:share])
-        theta = np.concatenate([estimate.theta[:count], estimate.offsets[run * fitted]])
-        problem = Course(estimate.kernel, theta, head, list(estimate.holds.values())).problem
-        problem.c.initial = estimate.start_mode
-        residuals.append(np.where(np.isnan(head.y), np.nan, problem.residuals(theta, share)[0]))
+        course = course_of(estimate, head, run * fitted)
+        course.problem.c.initial = estimate.start_mode
+        residuals.append(np.where(np.isnan(head.y), np.nan, course.problem.residuals(course.theta, share)[0]))
         inputs.append(np.empty((len(head), 0)) if head.u is None else head.u - head.u.mean(0, dtype=float))
-    return _Series(np.concatenate(residuals), np.concatenate(inputs), heads)
+        steps = np.zeros(len(head) - 1) if head.times is None else np.diff(head.times)
+        joined.append(np.append(False, steps < 1.5 * head.dt) & (np.arange(len(head)) > SETTLING))
+    return _Series(np.concatenate(residuals), np.concatenate(inputs), np.concatenate(joined), heads)
 
 
 def _unit(x: np.ndarray) -> np.ndarray:
@@ -121,7 +124,9 @@ def _where(series: _Series, row: int) -> str:
     raise AssertionError("the row is in no run")
 
 
-def _outliers(series: _Series, fresh: np.ndarray, name: str, chance: float) -> Iterator[Diagnostic]:
+def _outliers(
+    series: _Series, fresh: np.ndarray, name: str, chance: float, robust: bool
+) -> Iterator[Diagnostic]:
     seen = fresh[fresh != 0]
     if len(seen) < FEWEST:
         return
@@ -129,16 +134,20 @@ def _outliers(series: _Series, fresh: np.ndarray, name: str, chance: float) -> I
     limit = critical(chance / len(seen), 0.7 * len(seen))
     if len(wild := np.flatnonzero(size > limit)):
         places = 1 + int((np.diff(wild) > 3).sum())  # one outlier also spoils the next predictions
+        cure = (
+            "The robust loss kept them, so they look like jumps in the system rather than faulty samples."
+            if robust
+            else 'If they are faults of measurement, fit with loss="robust" or set them to NaN.'
+        )
         yield Diagnostic(
             "outliers",
             f"{name} has outliers in {places} place{'s' * (places > 1)}, the worst {size.max():.3g} standard "
-            f"deviations off at {_where(series, int(size.argmax()))}. If they are faults of measurement, "
-            'fit with loss="robust" or set them to NaN.',
+            f"deviations off at {_where(series, int(size.argmax()))}. {cure}",
         )
 
 
 def _against_input(
-    fresh: np.ndarray, u: np.ndarray, names: tuple[str, str], chance: float, modelled: bool
+    fresh: np.ndarray, u: np.ndarray, names: tuple[str, str], chance: float, modelled: bool, white: bool
 ) -> Iterator[Diagnostic]:
     """`fresh` is white, so each correlation is normal under independence, whatever the input is like."""
     seen, fresh = fresh != 0, _unit(fresh)
@@ -171,10 +180,10 @@ def _against_input(
     if past.max() > critical(chance / past.size):
         lag, kind = np.unravel_index(past.argmax(), past.shape)
         cure = (
-            "Part of the response is missing: try more poles or zeros, a delay or the other hold."
+            "Try more poles or zeros, a delay or the other hold."
             if lag + feedback
-            else "At lag 0 that means a direct feedthrough, the other hold, or feedback."
-        )
+            else "At lag 0 that suggests a direct feedthrough, the other hold, or feedback."
+        ) + " A disturbance model may be enough, as it sharpens the estimate." * (not white and not modelled)
         yield Diagnostic(
             "input_correlation",
             f"The residuals of {names[0]} are correlated with input {names[1]}: "
@@ -195,6 +204,7 @@ def _of_residuals(estimate: Estimate, records: Sequence[Record]) -> Iterator[Dia
     series, first = _series(estimate, records), records[0]
     if _exact(estimate, series):
         return
+    robust = estimate.settings.get("loss") == "robust" and records is estimate.data
     chance, modelled = CHANCE / first.outputs, estimate.kernel.facts.noises > 0
     cure = (
         "Try more poles or a disturbance model; the system may also be nonlinear."
@@ -206,15 +216,23 @@ def _of_residuals(estimate: Estimate, records: Sequence[Record]) -> Iterator[Dia
             continue
         fresh = np.zeros(len(residuals))
         fresh[seen] = whitened(residuals[seen])
-        yield from _outliers(series, fresh, name, chance)
-        if evidence := _colour(residuals[seen], chance):
+        evidence = _colour(residuals[seen], chance)
+        # Coloured residuals are free to jump across a gap.
+        judged = fresh * (series.joined & np.roll(seen, 1)) if evidence else np.nan_to_num(residuals)
+        yield from _outliers(series, judged, name, chance, robust)
+        if evidence:
             yield Diagnostic("not_white", f"The residuals of {name} are not white: {evidence}. {cure}")
         for source, u in zip(first.input_names, series.inputs.T):
-            yield from _against_input(fresh, u, (name, source), chance / first.inputs, modelled)
+            yield from _against_input(fresh, u, (name, source), chance / first.inputs, modelled, not evidence)
 
 
 def _text(root: complex) -> str:
     return f"{root.real:.4g}" + (f" ± {abs(root.imag):.4g}j" if root.imag else "")
+
+
+def _all_poles(estimate: Estimate) -> np.ndarray:
+    separate = estimate.spec.inputs and estimate.kernel.facts.noises
+    return np.append(poles(estimate), noise_poles(estimate)) if separate else poles(estimate)
 
 
 def _estimated(estimate: Estimate, pole: complex) -> bool:
@@ -222,7 +240,7 @@ def _estimated(estimate: Estimate, pole: complex) -> bool:
     theta = estimate.theta.copy()
     for k, name in enumerate(estimate.kernel.names):
         theta[k] *= 1 + (name in estimate.names) * 0.01 * math.sqrt(k + 2)
-    moved = poles(replace(estimate, theta=theta))
+    moved = _all_poles(replace(estimate, theta=theta))
     if estimate.kernel.facts.integrating and abs(pole) <= 1e-7 * np.abs(moved).max():
         return False
     return bool(pole == 0 or np.abs(moved - pole).min() > 1e-7 * abs(pole))
@@ -237,7 +255,8 @@ def _of_poles(estimate: Estimate, records: Sequence[Record]) -> Iterator[Diagnos
             steps = np.diff(record.times[:10_000])
             step = float(np.sort(steps[steps > 0])[np.count_nonzero(steps) // 10]) if steps.any() else step
         nyquist = max(nyquist, math.pi / step)
-    for pole in (pole for pole in dict.fromkeys(poles(estimate).tolist()) if pole.imag >= 0):
+    own = poles(estimate) if len(roots) else roots
+    for pole in (pole for pole in dict.fromkeys(_all_poles(estimate).tolist()) if pole.imag >= 0):
         if abs(pole) > NEAR_NYQUIST * nyquist and _estimated(estimate, pole):
             yield Diagnostic(
                 "fast_pole",
@@ -251,7 +270,7 @@ def _of_poles(estimate: Estimate, records: Sequence[Record]) -> Iterator[Diagnos
                 f"{abs(pole) * duration:.2g} of its time constant. Record for longer, or use an integrator.",
             )
         distances = np.abs(roots - pole)
-        if distances.size and distances.min() < CANCELLING * abs(pole.real) and _estimated(estimate, pole):
+        if pole in own and distances.min() < CANCELLING * abs(pole.real) and _estimated(estimate, pole):
             yield Diagnostic(
                 "cancellation",
                 f"The pole at {_text(pole)} nearly cancels the zero at {_text(roots[distances.argmin()])}, "

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.errors import DataError, FitError, SpecError, suggest
-from symgen.estimate.covariance import covariance
+from symgen.estimate.colour import coloured_spread
 from symgen.estimate.optimise import Descent, descend
 from symgen.estimate.plan import Plan, plan_for
 from symgen.estimate.problem import Point, Problem
+from symgen.estimate.response import deviations
 from symgen.estimate.result import Estimate
+from symgen.estimate.robust import cleaned
 from symgen.estimate.runs import Runs
-from symgen.estimate.series import critical
+from symgen.estimate.scores import eigen
+from symgen.estimate.series import student
 from symgen.mdb import MDB, Record
-from symgen.spec.schema import number
 
 WIDEST_RATIO = 2.0  # in logarithms; an error beyond it says that the quantity may as well be 0
 TOLERANCE = 1e-5  # nats
@@ -71,29 +73,44 @@ def _quantity(estimate: Estimate, name: str, yerr: bool = False) -> _Quantity:
 
 
 def _deviations(estimate: Estimate, level: float) -> float:
-    if not 0 < number(level, "level") < 1:
-        raise SpecError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}")
-    return critical(1 - level, estimate.observations - estimate.unknowns)
+    """The half-width in standard errors, allowing for a noise level that the same data gave."""
+    normal, freedom = deviations(level), max(estimate.observations - estimate.unknowns, 1)
+    return student(normal, freedom) * math.sqrt(estimate.observations / freedom)
+
+
+def _skew(quantity: _Quantity, value: float, reach: float, width: float) -> float:
+    """The half-width of the interval in the logarithm of whatever it is symmetric in; 0 for no logarithm."""
+    estimate, plan = quantity.estimate, quantity.plan
+    if quantity.power == 0:
+        return reach / value if value > 0 else 0
+    if (
+        quantity.lower < 0
+        or value <= 0
+        or plan.names.index(quantity.name) in estimate.kernel.facts.delay_parameters
+    ):
+        return 0
+    # A noise level is part of a variance, and only the whole is symmetric in its logarithm.
+    return min(reach / value, width * math.sqrt(2 / estimate.samples) / quantity.power)
 
 
 def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float, float]:
     """The interval that the standard error implies, within the bounds.
 
-    It is symmetric in the logarithm of a positive quantity, unless that is a noise level or a delay. A
-    parameter on its bound has no standard error, so its other end is NaN; `profile` finds that end.
+    It is symmetric in the logarithm of a positive quantity other than a noise level or a delay. A parameter
+    on its bound has no standard error, so its other end is NaN; `profile` finds that end.
     """
-    quantity = _quantity(estimate, name)
-    value, reach = estimate.params[name], _deviations(estimate, level) * estimate.stderr[name]
+    quantity, width = _quantity(estimate, name), _deviations(estimate, level)
+    value, reach = estimate.params[name], width * estimate.stderr[name]
     if name in estimate.on_bound:
         return (value, math.nan) if value - quantity.lower < quantity.upper - value else (math.nan, value)
     if math.isnan(reach):
         return math.nan, math.nan
     low, high = value - reach, value + reach
-    if quantity.power == 0 and value > 0:
-        ratio = reach / value
-        low = value * math.exp(-ratio) if ratio < WIDEST_RATIO else 0.0
-        high = value * math.exp(min(ratio, WIDEST_RATIO)) * (1 + max(ratio - WIDEST_RATIO, 0))
-    return max(low, quantity.lower), min(high, quantity.upper)
+    if (skew := _skew(quantity, value, reach, width)) > WIDEST_RATIO:
+        low, high = 0, value * math.exp(WIDEST_RATIO) * (1 + skew - WIDEST_RATIO)
+    elif skew:
+        low, high = (value + reach * math.expm1(side * skew) / skew for side in (-1, 1))
+    return float(max(low, quantity.lower)), float(min(high, quantity.upper))
 
 
 class _Tethered(Problem):
@@ -119,12 +136,12 @@ class _Tethered(Problem):
         return point.value
 
 
-def _end(problem: _Tethered, best: Descent, error: float, deviations: float, side: int) -> float:
-    """Where the root of twice the loss in log-likelihood reaches `deviations`, on one side of the best."""
+def _end(problem: _Tethered, best: Descent, error: float, width: float, side: int) -> float:
+    """Where the root of twice the loss in log-likelihood reaches `width`, on one side of the best."""
     quantity, theta = problem.quantity, best.point.theta
     centre = quantity.at(theta)[0]
     bound = quantity.upper if side > 0 else quantity.lower
-    inside, outside, target = (centre, 0.0), None, centre + side * deviations * error / 2
+    inside, outside, target = (centre, 0.0), None, centre + side * width * error / 2
     for _ in range(80):
         if abs(inside[0] - bound) <= abs(centre - bound) / FARTHEST < math.inf:
             return bound
@@ -137,20 +154,18 @@ def _end(problem: _Tethered, best: Descent, error: float, deviations: float, sid
         found = descend(problem, problem.at(theta), TOLERANCE).point
         value = quantity.at(found.theta)[0]
         root = math.sqrt(max(2 * (found.value - best.point.value) - problem.stretch(found.theta)[0] ** 2, 0))
-        if abs(root - deviations) < 2e-3:
-            return centre + (value - centre) * deviations / root
-        if root > deviations:
+        if abs(root - width) < 2e-3:
+            return centre + (value - centre) * width / root
+        if root > width:
             outside = value, root
         elif side * (value - inside[0]) < 1e-3 * abs(target - inside[0]) and not outside:
             return value  # the bounds of the parameters let it go no further
         else:
             inside, theta = (value, root), found.theta
         if outside is None:
-            target = centre + (inside[0] - centre) * min(
-                1.05 * deviations / max(inside[1], deviations / 9), 3
-            )
+            target = centre + (inside[0] - centre) * min(1.05 * width / max(inside[1], width / 9), 3)
         else:
-            share = (deviations - inside[1]) / (outside[1] - inside[1])
+            share = (width - inside[1]) / (outside[1] - inside[1])
             target = inside[0] + (outside[0] - inside[0]) * min(max(share, 0.03), 0.97)
             if abs(outside[0] - inside[0]) < 1e-4 * abs(target - centre):
                 return target
@@ -160,22 +175,36 @@ def _end(problem: _Tethered, best: Descent, error: float, deviations: float, sid
 def _records(estimate: Estimate, data: Any) -> list[Record]:
     if data is None and not estimate.data:
         raise DataError("this fit holds no data: pass data=, the records that were fitted")
-    records = list(MDB(estimate.data if data is None else data))
+    records = list(MDB((estimate.data or ()) if data is None else data))
     if (len(records), sum(map(len, records))) != (len(estimate.offsets), estimate.samples):
         raise DataError(
             f"a profile needs the records that were fitted: {len(estimate.offsets)} run(s) with "
             f"{estimate.samples} samples, not {len(records)} with {sum(map(len, records))}"
         )
-    return records
+    robust = data is not None and estimate.settings.get("loss") == "robust"
+    return cleaned(estimate, records) if robust else records
+
+
+def _first_guess(problem: _Tethered, point: Point) -> tuple[float, float]:
+    """The quantity's rough error, and the factor by which a coloured disturbance raises it."""
+    value, slope = problem.quantity.at(point.theta)
+    slope = np.nan_to_num(slope, posinf=0, neginf=0)
+    unit, values, vectors = eigen(point.matrices[0])
+    kept = values > 1e-9
+    response = unit * (vectors[:, kept] @ (slope * unit @ vectors[:, kept] / values[kept]))
+    if not (variance := slope @ response) > 0:
+        return abs(value) or 1.0, 1.0
+    spread = coloured_spread(problem, point)
+    return math.sqrt(variance), 1.0 if spread is None else math.sqrt(response @ spread @ response / variance)
 
 
 def profile(estimate: Estimate, name: str, level: float = 0.95, data: Any = None) -> tuple[float, float]:
     """The values that a likelihood-ratio test would not reject, with all else refitted.
 
-    An end is the bound, or infinite, where the data do not limit the quantity. `data` is the fitted record or
-    records, for a fit that no longer holds them.
+    An end is the bound, or infinite, where the data do not limit the quantity. Under a coloured disturbance
+    the test is widened as the standard error is. `data` is for a fit that no longer holds its records.
     """
-    records, deviations = _records(estimate, data), _deviations(estimate, level)
+    records, width = _records(estimate, data), _deviations(estimate, level)
     quantity = _quantity(estimate, name, any(record.yerr is not None for record in records))
     if estimate.stderr[name] == 0:
         return estimate.params[name], estimate.params[name]
@@ -185,11 +214,7 @@ def profile(estimate: Estimate, name: str, level: float = 0.95, data: Any = None
     best = descend(problem, problem.at(estimate.theta), TOLERANCE)
     if not best.converged:
         raise FitError(f"the likelihood has no maximum near this fit: {best.outcome.value}")
-    value, slope = quantity.at(best.point.theta)
-    slope = np.nan_to_num(slope, posinf=0, neginf=0)
-    error = math.sqrt(abs(slope @ covariance(problem, best) @ slope))
-    if not error > 0:  # on a bound: the error with all else held is a small first step
-        curvature = best.point.matrices[0].diagonal()
-        error = math.sqrt(slope[curvature > 0] ** 2 @ (1 / curvature[curvature > 0])) or abs(value) or 1.0
+    error, inflation = _first_guess(problem, best.point)
     problem.rescale(False)
-    return _end(problem, best, error, deviations, -1), _end(problem, best, error, deviations, 1)
+    low, high = (float(_end(problem, best, error, width * inflation, side)) for side in (-1, 1))
+    return low, high

@@ -15,6 +15,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "initial": ("auto", "stationary", "estimate"),
     "windows": ("sliding", "blocks"),
     "hold": HOLDS,
+    "loss": ("squared", "robust"),
 }
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -34,6 +35,7 @@ class Options(NamedTuple):
     max_iter: int | None = None
     threads: int = CORES
     progress: Callable[[float], object] | None = None  # called with the criterion after each pass
+    loss: str = "squared"  # "robust" leaves out outliers
 
 
 def checked(given: dict[str, Any]) -> Options:

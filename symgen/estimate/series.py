@@ -6,19 +6,27 @@ from statistics import NormalDist
 import numpy as np
 
 
-def critical(chance: float, freedom: float = math.inf) -> float:
-    """The size that Student's t exceeds with this chance, by Wallace's approximation."""
-    z = -NormalDist().inv_cdf(chance / 2)
-    if math.isinf(freedom):
-        return z
+def student(z: float, freedom: float) -> float:
+    """The value of Student's t that is as rare as the normal z, by Wallace's approximation."""
     freedom = max(freedom, 1)
     return math.sqrt(freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))
 
 
+def critical(chance: float, freedom: float | None = None) -> float:
+    """The size that a normal variable, or else Student's t, exceeds with this chance."""
+    z = -NormalDist().inv_cdf(chance / 2)
+    return z if freedom is None else student(z, freedom)
+
+
+def padded(count: int) -> int:
+    """An even length above `count` that the FFT takes quickly."""
+    step = 1 << max(count.bit_length() - 3, 1)
+    return (count // step + 1) * step
+
+
 def lagged(a: np.ndarray, b: np.ndarray, lags: int) -> np.ndarray:
     """The sums over t of a[t] * b[t - k], for k from -lags to lags along axis 0. Other axes broadcast."""
-    step = 1 << max((len(a) + lags).bit_length() - 3, 0)
-    size = -(-(len(a) + lags + 1) // step) * step
+    size = padded(len(a) + lags)
     spectrum = np.fft.rfft(a, size, axis=0)
     circular = np.fft.irfft(spectrum * (spectrum if b is a else np.fft.rfft(b, size, axis=0)).conj(), size, 0)
     return circular[np.arange(-lags, lags + 1)]
