@@ -113,7 +113,7 @@ class Fit(Estimate):
     def plot(self, data: Any = None, outputs: Any = None) -> Any:
         """A Matplotlib figure: data against model, spectrum or Bode plot, poles, residuals and convergence.
 
-        `data` may also be several records. `outputs` lists names, or numbers from 0; by default the first four.
+        `data` may also be several records. `outputs` lists names or numbers from 0; else the first four.
         """
         from symgen.report.figures import overview
 
@@ -136,8 +136,8 @@ class Fit(Estimate):
         """Like `to_control`, for scipy.signal."""
         return systems.to_scipy(self, pade)
 
-    def export(self, folder: str | os.PathLike[str] = ".", **options: Any) -> Any:
-        """Write the fitted model as C that runs without symgen."""
+    def export(self, folder: str | os.PathLike[str] = ".", **options: Any) -> list[FilePath]:
+        """Write the fitted filter as standalone C, with the options of `symgen.export.export`."""
         from symgen.export import export
 
         return export(self, folder, **options)
@@ -147,6 +147,8 @@ class Fit(Estimate):
         runs = self.data or ()
         if isinstance(data, Record):
             run = next((k for k, record in enumerate(runs) if record is data), 0)
+        elif not (data is None or isinstance(data, (int, np.integer))):
+            raise DataError(f"data must be a symgen.Record or a run's number, not {type(data).__name__}")
         elif not runs:
             raise DataError("this fit holds no data: pass data=symgen.Record(...)")
         elif data is None and len(runs) > 1:

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 from families import FAMILIES
-from oracle import gradient
-from scipy import signal
+from oracle import System, gradient, transfer
+from scipy import linalg, signal
 
 import symgen
-from symgen.estimate.response import response_with_jacobian
+from symgen.estimate.response import invariant_zeros, response_with_jacobian
 
 NAMES = [
     "second_order",
@@ -117,6 +117,57 @@ def test_zeros_and_the_poles_of_a_disturbance():
     assert fit.noise_poles == pytest.approx([-fit.params["f0"]])
     for name in ("own_noise_filter", "two_channels", "building", "common_sample_noise", "integrator"):
         assert fitted(name).zeros.shape == (0,) and fitted(name).zeros.dtype == complex
+
+
+def test_transmission_zeros():
+    rng = np.random.default_rng(0)
+    for direct in (0, 1):
+        A, B, C = rng.normal(size=(6, 6)), rng.normal(size=(6, 2)), rng.normal(size=(2, 6))
+        D = direct * np.outer(*rng.normal(size=(2, 2)))
+        pencil = linalg.eigvals(np.block([[A, B], [C, D]]), np.diag([1.0] * 6 + [0, 0]))
+        same_roots(invariant_zeros(A, B, C, D), pencil[abs(pencil) < 1e6], 1e-10)
+    A, b, c, _ = transfer([1, 3], [1, 4, 6, 4])  # two outputs, (s + 3) and s (s + 3), share one zero
+    same_roots(invariant_zeros(A, b[:, None], np.array([c, c @ A]), np.zeros((2, 1))), [-3], 1e-12)
+
+
+def test_zeros_of_sixteen_poles_over_three_decades():
+    wn, shapes = np.geomspace(1e6, 1e9, 8), np.random.default_rng(0).normal(size=8)
+    A = linalg.block_diag(*([[0, w], [-w, -0.02 * w]] for w in wn))
+    zeros = invariant_zeros(A, np.kron(wn, [0, 1])[:, None], np.kron(shapes, [1, 0])[None], np.zeros((1, 1)))
+    terms = shapes * wn**2 / (zeros[:, None] ** 2 + 0.02 * wn * zeros[:, None] + wn**2)
+    assert len(set(zeros)) == 14 and (abs(terms.sum(axis=1)) < 1e-11 * abs(terms).sum(axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["order_4_with_zeros", "feedthrough", "integrator", "building", "two_channels"]
+)
+def test_other_libraries_get_the_same_system(name):
+    fit, f = fitted(name), np.array([0.05, 0.4, 1.0])
+    wanted, converted = fit.frequency_response(f), fit.to_scipy(pade=9)
+    found = np.moveaxis(fit.to_control(pade=9)(2j * np.pi * f), -1, 0)
+    assert found.reshape(wanted.shape) == pytest.approx(wanted, rel=1e-9)
+    if wanted.ndim == 1:
+        assert converted.freqresp(2 * np.pi * f)[1] == pytest.approx(wanted, rel=1e-9)
+    else:
+        twin = System(converted.A, converted.C, 0, B=converted.B, D=converted.D)
+        assert twin_response(twin, f) == pytest.approx(wanted, rel=1e-9)
+
+
+def test_a_delay_is_never_dropped_silently():
+    fit = fitted("own_noise_filter")
+    for convert in (fit.to_control, fit.to_scipy):
+        with pytest.raises(symgen.SpecError, match=r"delay of 0\.3.*pade"):
+            convert()
+    K, tau, L = (fit.params[name] for name in ("K", "tau", "L"))
+    assert fit.to_scipy(pade=0).num == pytest.approx([K / tau])
+    assert fit.to_scipy(pade=1).num == pytest.approx([-K / tau, K / tau * 2 / L])
+    assert fit.to_control(pade=0).input_labels == ["u"]
+
+
+def test_scipy_keeps_tiny_coefficients():
+    values = {"c0": 1e-20, "c1": 2e-20, "c2": 3e-20, "a0": 9, "a1": 2.4, "a2": 10, "a3": 0.8, "R_d": 0}
+    top = moved(fitted("order_4_with_zeros"), values).to_scipy().num
+    assert top == pytest.approx([3e-20, 2e-20, 1e-20], rel=1e-12, abs=0)
 
 
 def test_shapes_and_singular_frequencies():

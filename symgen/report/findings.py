@@ -101,7 +101,8 @@ def _errors(estimate: Estimate, course: Course) -> np.ndarray:
         variances = kernel.continuous(course.theta, record.dt).R
         variances = variances + (0 if record.yerr is None else record.yerr**2)
         errors = problem.residuals(course.theta, len(y))[0] * np.sqrt(variances)
-        return np.array([_mean_squares(course, errors)] * 2)
+        one_step = _mean_squares(course, errors)
+        return np.array([one_step if record.inputs else one_step * np.nan, one_step])
     problem.c.initial = PREDICTOR
     steady = problem.runs.regular and record.outputs == 1
     if steady and not (point := problem.exactly_at(course.theta)).status:

@@ -1,13 +1,12 @@
 """A model's derivation as MathML, which browsers typeset without scripts or fonts from elsewhere."""
 
-import html
-import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import sympy as sp
 from sympy.printing.mathml import MathMLPresentationPrinter
 
-from symgen.spec.schema import Spec
+from symgen.estimate.result import Estimate
 from symgen.symbolic.derivation import Derivation
 from symgen.symbolic.display import Line, _lines
 
@@ -26,17 +25,21 @@ class Chapter(NamedTuple):
 
 
 def _side(expr: sp.Expr) -> str:
-    markup = MathMLPresentationPrinter().doprint(expr)
-    return markup
+    markup = MathMLPresentationPrinter({"mat_delim": ""}).doprint(expr)  # the page's style draws brackets
+    return markup.replace("<mo>&InvisibleTimes;</mo>", '<mspace width=".2em"/>').replace(">-<", ">&minus;<")
 
 
 def _entry(line: Line) -> Entry:
     return Entry("<mo>=</mo>".join(map(_side, line.sides)), line.words)
 
 
-def chapters(spec: Spec) -> list[Chapter]:
+def chapters(estimate: Estimate) -> list[Chapter]:
     """The derivation under its headings. What comes before the first is in the summary already."""
-    d = Derivation(spec)
+    parameters = tuple(
+        replace(p, fixed=None if p.name in estimate.names else estimate.params[p.name])
+        for p in estimate.spec.parameters
+    )
+    d = Derivation(spec := replace(estimate.spec, parameters=parameters))
     grouped: list[list[Line]] = [[]]
     for line in _lines(spec, d.steps, d.continuous, d.discrete, d.star, d.identifiability):
         grouped += [[]] * (line.kind == "heading")

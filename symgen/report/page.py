@@ -1,11 +1,10 @@
 """One HTML page with a fit's summary, plots and derivation, which needs no other file and no network."""
 
 import base64
-from pathlib import Path
 
 import jinja2
 
-from symgen import templates
+from symgen.kernel.build import TEMPLATES
 from symgen.report import figures
 from symgen.report.layout import Summary, printable
 from symgen.report.mathml import chapters
@@ -17,7 +16,7 @@ def render(scene: Scene, summary: Summary, other_data: bool) -> str:
     """With `other_data`, the page says that the plots show records given after the fit."""
     plots = [(group, base64.b64encode(picture).decode()) for group, picture in figures.pictures(scene)]
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(templates.__file__).parent / "report"),
+        loader=jinja2.FileSystemLoader(TEMPLATES / "report"),
         undefined=jinja2.StrictUndefined,
         autoescape=True,
         trim_blocks=True,
@@ -35,6 +34,6 @@ def render(scene: Scene, summary: Summary, other_data: bool) -> str:
         summary=summary._repr_html_(),
         remark=" ".join(remarks).strip(),
         plots=plots,
-        chapters=chapters(spec),
+        chapters=chapters(scene.estimate),
         version=VERSION,
     )

@@ -41,6 +41,8 @@ def _roots(axes: Any, scene: Scene) -> None:
         else:
             axes.locator_params(axis, nbins=4)
         axes.set(**{f"{axis}lim": (low, high)})
+    if not everything.imag.any():
+        axes.set_yticks([0], ["0"])
     if sum(len(roots) > 0 for roots in found) > 1:
         axes.legend(handletextpad=0.1)
     axes.set(title="Poles and zeros", xlabel=f"real ({scene.per_time('rad')})", ylabel="imaginary")

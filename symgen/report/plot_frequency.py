@@ -61,7 +61,7 @@ def _expected(estimate: Estimate, course: Course, output: int) -> np.ndarray:
 
 
 def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points | None:
-    """Scattered samples leak power between frequencies, so then the model is also shown as they would see it."""
+    """Scattered samples leak power between frequencies, so then the model is also drawn as they see it."""
     series, estimate = _unexplained(scene, output), scene.estimate
     parts = [
         values[rows]
@@ -69,9 +69,9 @@ def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points |
         for rows in spectra.stretches(course.record, values, estimate.dt)
     ]
     counts = [int(np.isfinite(values).sum()) for values in series]
-    if long := [part for part in parts if len(part) >= min(256, max(counts) / 3)]:
-        if sum(map(len, long)) >= sum(counts) / 3:
-            return spectra.periodogram(long, estimate.dt)
+    long = [part for part in parts if len(part) >= min(256, max(counts) / 3)]
+    if long and sum(map(len, long)) >= sum(counts) / 3:
+        return spectra.periodogram(long, estimate.dt)
     if max(counts, default=0) < spectra.SHORTEST:
         return None
     course, values = scene.courses[run := int(np.argmax(counts))], series[run]
@@ -97,7 +97,7 @@ def _spectrum(axes: Any, scene: Scene, f: np.ndarray, output: int) -> None:
         shown.append(points.values[points.f >= f[0]])
     _curve(axes, f, value, band, MODEL, "model, 95%")
     _log_limits(axes, *shown)
-    axes.set_title(f"{'Noise in' if scene.inputs else 'Spectrum of'} {literal(name, 20)}")
+    axes.set_title(f"{'Noise in' if scene.inputs else 'Spectrum of'} {literal(name, 24)}")
     axes.set_ylabel("power density")
 
 
@@ -170,7 +170,7 @@ def _draw(scene: Scene, shape: tuple[int, int], figure: Any) -> None:
         for axes in grid.flat[len(scene.outputs) :]:
             axes.set_axis_off()
     for axes in grid.flat:
-        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
+        axes.tick_params(which="minor", labelbottom=False)
     for axes in grid[-1]:
         axes.set_xlabel(f"frequency ({scene.per_time('cycles')})")
 
@@ -182,6 +182,8 @@ def groups(scene: Scene) -> Iterator[Group]:
         caption += (
             "; those of the response are left out where the input is too weak." if scene.inputs else "."
         )
+        if not all(course.problem.runs.regular for course in scene.courses):
+            caption += " Gaps and uneven times move power between frequencies; a dashed line allows for that."
     shape = (count, 3) if scene.inputs else ((count + 1) // 2, min(count, 2))
     title = "Frequency response and noise" if scene.inputs else "Spectrum"
     yield Group(title, caption, 2.3 * shape[0] + 0.5, partial(_draw, scene, shape))

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.estimate.paths import Course
 from symgen.estimate.response import deviations
+from symgen.mdb import Record
+from symgen.report.findings import course_of
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, legend, literal
 
 SPARSE = 400  # samples that can be told apart across the page
@@ -24,6 +27,10 @@ class Trace(NamedTuple):
     yerr: np.ndarray
     u: np.ndarray
 
+    @property
+    def sparse(self) -> bool:
+        return np.isfinite(self.y).any(axis=1).sum() <= SPARSE and len(self.t) <= 2 * BUCKETS
+
 
 def _simulates(scene: Scene) -> bool:
     """Whether the simulation means anything: there is an input, and the response to it does not run away."""
@@ -33,9 +40,24 @@ def _simulates(scene: Scene) -> bool:
     )
 
 
+def _filled(scene: Scene, run: int) -> Course:
+    """A run with missing samples put into its gaps, so that the prediction is drawn there as it is."""
+    record = scene.courses[run].record
+    if record.even or record.inputs or scene.samples > SPARSE or not np.ptp(t := record.t - record.t0):
+        return scene.courses[run]
+    extra = np.setdiff1d(np.linspace(0, t[-1], SPARSE * 2 // len(scene.courses) + 2), t)
+    rows = np.searchsorted(t, extra)
+    y = np.insert(record.y.astype(float), rows, np.nan, axis=0)
+    yerr = None if record.yerr is None else np.insert(record.yerr, rows, 0, axis=0)
+    filled = Record(y, t=np.insert(t, rows, extra), yerr=yerr)
+    filled.t0 = record.t0
+    return course_of(scene.estimate, filled, run)
+
+
 def _trace(scene: Scene, simulate: bool) -> Trace:
     pieces, end = [], 0.0
-    for run, course in enumerate(scene.courses):
+    for run in range(len(scene.courses)):
+        course = _filled(scene, run)
         record = course.record
         blank = np.full(record.y.shape, np.nan)
         if simulate:
@@ -64,7 +86,7 @@ def _line(axes: Any, t: np.ndarray, values: np.ndarray, **style: Any) -> None:
 
 def _compare(axes: Any, trace: Trace, output: int, name: str) -> None:
     t, (y, model, margin, yerr) = trace.t, (a[:, output] for a in trace[1:5])
-    if len(t) > SPARSE:
+    if not trace.sparse:
         _line(axes, t, y, color=DATA, linewidth=0.7, label="data")
         _line(axes, t, model, color=MODEL, linewidth=0.9, alpha=0.8, label=name)
         return
@@ -80,7 +102,7 @@ def _compare(axes: Any, trace: Trace, output: int, name: str) -> None:
 def _liveliest(trace: Trace, output: int) -> slice:
     """A short stretch around the model's largest move after the start-up."""
     moves = np.nan_to_num(np.abs(np.diff(trace.model[:, output])))
-    moves[:10] = 0
+    moves[:10] = moves[np.isnan(trace.y[1:, output])] = 0
     first = min(max(int(moves.argmax()) - DETAIL // 3, 0), len(trace.t) - DETAIL)
     return slice(first, first + DETAIL)
 
@@ -94,7 +116,7 @@ def _inputs(axes: Any, scene: Scene, trace: Trace, index: int) -> None:
 def _draw(scene: Scene, simulate: bool, heights: list[float], figure: Any) -> None:
     trace, name = _trace(scene, simulate), "simulation" if simulate else "one-step prediction"
     views = [trace]
-    if len(trace.t) > SPARSE:
+    if not trace.sparse:
         rows = _liveliest(trace, scene.outputs[0])
         views.append(Trace(*(a[rows] for a in trace)))
     grid = figure.subplots(
@@ -107,7 +129,7 @@ def _draw(scene: Scene, simulate: bool, heights: list[float], figure: Any) -> No
             _compare(column[2 * k], view, output, name)
             errors = (view.y - view.model)[:, output]
             column[2 * k + 1].axhline(0, color=GUIDE, linewidth=0.6)
-            marks = {"marker": ".", "markersize": 2.5} if len(view.t) <= SPARSE else {}
+            marks = {"marker": ".", "markersize": 3, "linestyle": "none"} if view.sparse else {}
             _line(column[2 * k + 1], view.t, errors, color=ERROR, linewidth=0.7, **marks)
         for index in scene.inputs:
             _inputs(column[2 * len(scene.outputs) + index], scene, view, index)

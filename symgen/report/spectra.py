@@ -40,16 +40,16 @@ def _bands(f: np.ndarray, fewest: int) -> Iterator[np.ndarray]:
 
 def periodogram(parts: Sequence[np.ndarray], dt: float) -> Points:
     """The one-sided density of evenly sampled series, tapered and averaged over bands."""
-    lines = [signal.periodogram(part, 1 / dt, "hann") for part in parts]
+    lines = [signal.periodogram(part, 1 / dt, ("tukey", 0.5)) for part in parts]
     f, power = (np.concatenate([line[k][2:-1] for line in lines]) for k in (0, 1))
-    bands = list(_bands(f, 1 if len(f) < 150 else 3 if len(f) < 2000 else 6))
+    bands = list(_bands(f, 2 if len(f) < 150 else 3 if len(f) < 2000 else 6))
     return Points(
         np.array([f[band].mean() for band in bands]), np.array([power[band].mean() for band in bands])
     )
 
 
 def scattered(t: np.ndarray, series: np.ndarray, dt: float) -> Points:
-    """The periodogram of each column at any times, scaled to show white noise as even sampling at `dt` does."""
+    """The periodogram of each column at any times. White noise shows as it does when sampled every `dt`."""
     f = np.geomspace(1 / np.ptp(t), 0.5 / dt, 240)
     sums = np.exp(-2j * np.pi * f[:, None] * (t - t[0])) @ (series - series.mean(axis=0))
     power = 2 * dt * np.abs(sums) ** 2 / len(t)

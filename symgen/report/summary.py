@@ -73,10 +73,12 @@ def _quality(estimate: Estimate, findings: Findings) -> Section:
     ]
     if not (agreement := findings.agreement):
         return Section("Quality", rows)
-    names = findings.origin.outputs
+    names, predicted = findings.origin.outputs, "each sample from the samples before it"
+    if estimate.spec.inputs and not estimate.kernel.facts.noises:
+        predicted = "the same, as the model has no process noise"
     for label, figures, meaning in (
         ("Simulation fit", agreement.simulation, "from the input alone"),
-        ("One-step fit", agreement.one_step, "each sample from the samples before it"),
+        ("One-step fit", agreement.one_step, predicted),
     ):
         if not np.isnan(figures).all():
             parts = (

@@ -30,8 +30,8 @@ def _matrices(estimate: Estimate, pade: int | None) -> list[np.ndarray]:
         raise SpecError("this model has no transfer function: no input or noise drives it")
     if pade is None and delays.any():
         raise SpecError(
-            f"the model has a delay of {', '.join(f'{x:.6g}' for x in delays[delays != 0])}, which a rational "
-            "system cannot hold: pass pade=N for an approximation of order N, or pade=0 to leave it out"
+            f"the model has a delay of {', '.join(f'{x:.6g}' for x in delays[delays != 0])}, which no "
+            "rational system holds: pass pade=N for an approximation of order N, or pade=0 to leave it out"
         )
     order = whole(0 if pade is None else pade, "pade", 0, MOST_PADE)
     for column in np.flatnonzero(delays) if order else ():
