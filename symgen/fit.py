@@ -11,11 +11,12 @@ from symgen.errors import DataError
 from symgen.estimate import intervals, response
 from symgen.estimate.diagnostics import Diagnostic, diagnose
 from symgen.estimate.paths import SMOOTH, Course, Path
+from symgen.estimate.replay import course_of
 from symgen.estimate.result import Estimate
 from symgen.kernel.kernel import STATIONARY
 from symgen.mdb import MDB, Record
 from symgen.report import saved, systems
-from symgen.report.findings import Findings, agreement, course_of, heads, origin
+from symgen.report.findings import Findings, agreement, heads, origin
 from symgen.report.layout import Summary
 from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise

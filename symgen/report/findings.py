@@ -9,6 +9,7 @@ import numpy as np
 from symgen.errors import DataError, SpecError
 from symgen.estimate.diagnostics import Diagnostic
 from symgen.estimate.paths import Course
+from symgen.estimate.replay import course_of
 from symgen.estimate.result import Estimate
 from symgen.kernel.kernel import PREDICTOR, STATIONARY
 from symgen.mdb import Record
@@ -59,12 +60,6 @@ def origin(estimate: Estimate, records: Sequence[Record]) -> Origin:
         first.time_unit,
         all(record.even for record in records),
     )
-
-
-def course_of(estimate: Estimate, record: Record, run: int) -> Course:
-    """The fitted model on a record, with the offsets of one run."""
-    theta = np.concatenate([estimate.theta[: len(estimate.kernel.names)], estimate.offsets[run]])
-    return Course(estimate.kernel, theta, record, list(estimate.holds.values()))
 
 
 def heads(estimate: Estimate, runs: Sequence[tuple[int, Record]]) -> list[Course]:

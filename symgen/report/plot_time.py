@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.estimate.paths import Course
+from symgen.estimate.replay import course_of
 from symgen.estimate.response import deviations
 from symgen.mdb import Record
-from symgen.report.findings import course_of
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, legend, literal
 
 SPARSE = 400  # samples that can be told apart across the page
