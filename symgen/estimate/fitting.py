@@ -1,20 +1,22 @@
 """One fit, from records and options to an Estimate."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.errors import FitError, IdentifiabilityError, SpecError
 from symgen.estimate import choices
+from symgen.estimate.conventions import conventional
 from symgen.estimate.covariance import covariance
 from symgen.estimate.optimise import Descent, Outcome
 from symgen.estimate.options import Options
 from symgen.estimate.plan import known_names, plan_for
 from symgen.estimate.problem import Problem
+from symgen.estimate.result import unknowns
 from symgen.estimate.runs import Runs
-from symgen.estimate.start import search
+from symgen.estimate.start import doubt, search
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
 from symgen.mdb import Record
 from symgen.spec.schema import number
@@ -71,6 +73,8 @@ class _Fitter:
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
         self.hints = _hints(problem, options)
+        self.searched = False
+        self.rival: np.ndarray | None = None  # a further start
         self.guided = not math.isnan(self.hints.sum())
         self.stationary = may_be_stationary(problem.kernel, options)
         self.tol = options.tol or min(max(1e-9 * sum(problem.runs.counts), 1e-6), 1e-3)
@@ -131,7 +135,7 @@ class _Fitter:
         given = finish(self.hints, undecided) if self.guided else None
         if given and (options.max_iter or self._as_expected(given)):
             return given
-        reached = given.point.theta if given and given.converged else None
+        reached, self.searched = given.point.theta if given and given.converged else self.rival, True
         starts = search(problem, self.hints, _wishes(problem, options), reached, undecided, self.stationary)
         best = finish(starts[0], [])
         for theta in starts[1:] if self.ipi else []:  # IPI may rank close optima otherwise
@@ -166,7 +170,16 @@ class _Fitter:
             if not (typical and drift < 0.02 + 6 / math.sqrt(head.c.count)):
                 best = self._better(best)
         assert best is not None
-        return best
+        if not best.converged:
+            reason = (
+                best.point.reason
+                if best.outcome is Outcome.UNDEFINED
+                else "try another start or a simpler model"
+            )
+            last = dict(zip(problem.plan.names, best.point.theta.tolist()))
+            raise FitError(f"the fit did not converge: {best.outcome.value}; {reason}", last)
+        wishes = _wishes(problem, self.options) if self.searched else None
+        return conventional(problem, self.solve, best, wishes, self.searched)
 
     def _better(self, kept: Descent) -> Descent:
         """Start again on this much of the record, and keep the better of the two."""
@@ -245,12 +258,6 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> dic
     _check(problem, options)
     fitter, plan = _Fitter(problem, options), problem.plan
     best = fitter.run()
-    if not best.converged:
-        detail = (
-            best.point.reason if best.outcome is Outcome.UNDEFINED else "try another start or a simpler model"
-        )
-        last = dict(zip(plan.names, best.point.theta.tolist()))
-        raise FitError(f"the fit did not converge: {best.outcome.value}; {detail}", last)
     if any(best.pressed):
         best = _on_bounds(problem, best, fitter.tol)
     point, ipi = best.point, problem.horizons is not None
@@ -284,3 +291,41 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> dic
         "notes": tuple(problem.notes),
         "data": tuple(records),
     }
+
+
+class Trial(NamedTuple):
+    """As much of a fit by likelihood as comparing structures needs."""
+
+    params: dict[str, float]
+    loglike: float
+    bic: float
+    observations: int
+    hold: str | None
+    coloured: bool  # its residuals are not white
+
+    @property
+    def price(self) -> float:
+        """Of one parameter, in BIC."""
+        return math.log(self.observations)
+
+
+def trial(
+    kernel: Kernel, records: Sequence[Record], options: Options, rival: Mapping[str, float] | None
+) -> Trial:
+    """`rival` has the values at the optimum of a similar structure."""
+    problem = bind(kernel, records, options)
+    _check(problem, options)
+    fitter, plan = _Fitter(problem, options), problem.plan
+    if rival:
+        fitter.rival = fitter.hints.copy()
+        fitter.rival[plan.free] = [rival[name] for name in plan.free_names]
+    point = fitter.run().point
+    count = unknowns(kernel, len(plan.free), problem.c.initial, len(records))
+    return Trial(
+        dict(zip(plan.names, point.theta.tolist())),
+        -point.value,
+        2 * point.value + count * math.log(point.c.count),
+        int(point.c.count),
+        ("foh" if problem.linear[0] else "zoh") if kernel.spec.inputs else None,
+        doubt.coloured(problem, point.theta),
+    )

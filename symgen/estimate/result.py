@@ -12,6 +12,11 @@ from symgen.mdb import Record
 from symgen.spec.schema import Spec
 
 
+def unknowns(kernel: Kernel, free: int, start_mode: int, runs: int) -> int:
+    """The free parameters and offsets, and any estimated initial states."""
+    return free + (start_mode != STATIONARY) * (kernel.facts.states - len(kernel.facts.sampled)) * runs
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     kernel: Kernel
@@ -61,9 +66,7 @@ class Estimate:
 
     @property
     def unknowns(self) -> int:
-        """The free parameters and offsets, and any estimated initial states."""
-        states = self.kernel.facts.states - len(self.kernel.facts.sampled)
-        return len(self.names) + (self.start_mode != STATIONARY) * states * len(self.offsets)
+        return unknowns(self.kernel, len(self.names), self.start_mode, len(self.offsets))
 
     @property
     def aic(self) -> float:

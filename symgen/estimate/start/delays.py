@@ -21,14 +21,14 @@ def _peak(response: Response, k: int) -> int:
 
 
 def likely_delays(
-    response: Callable[[Delays], Response], late: list[int], inputs: int, order: int
+    response: Callable[[Delays], Response], known: Delays, late: list[int], order: int
 ) -> list[Delays]:
     """The best few sets of delays for the inputs in `late`, judged by a black-box fit of this order.
 
     A response begins some time before its peak, so the trials lie thickest just before that and just after 0.
     """
     costs: dict[Delays, float] = {}
-    best: Delays = (0,) * inputs
+    best = known
 
     def attempt(k: int, delay: int) -> None:
         delays = (*best[:k], delay, *best[k + 1 :])
@@ -36,7 +36,7 @@ def likely_delays(
             costs[delays] = response(delays).equations.fit_order(order).cost
 
     for k in late * min(len(late), 2):
-        peak = _peak(response((0,) * inputs), k)
+        peak = _peak(response(known), k)
         steps = {int(1.7**power) for power in range(40) if 1.7**power <= peak + 2}
         for delay in sorted({0, peak, peak + 1} | steps | {peak - step for step in steps}):
             attempt(k, delay)
@@ -49,4 +49,4 @@ def likely_delays(
             step = step if best != last and len(costs) < 100 * len(late) else step // 2
     # A black box has zeros that can stand in for some delay, so the longer neighbour is always worth a try.
     longer = tuple(delay + (k in late) for k, delay in enumerate(best))
-    return list(dict.fromkeys([best, longer, *sorted(costs, key=costs.__getitem__)[:KEPT], (0,) * inputs]))
+    return list(dict.fromkeys([best, longer, *sorted(costs, key=costs.__getitem__)[:KEPT], known]))

@@ -59,3 +59,18 @@ def looseness(problem: Problem, best: Descent) -> float:
         if scale[k] != 1 and index not in delays and not (several and plan.power[k] == 1):
             worst = max(worst, math.sqrt(abs(variance)) / (abs(values[index]) or 1e-300))
     return worst
+
+
+def aliased(problem: Problem, descent: Descent) -> bool:
+    """Whether evenly sampled data are fitted with a pole beyond the Nyquist frequency."""
+    records = problem.runs.records
+    if problem.kernel.facts.states < 2 or descent.point.status:
+        return False
+    if not all(record.even or record.ticks is not None for record in records):
+        return False
+    dt = min(record.dt for record in records)
+    F = problem.kernel.continuous(descent.point.theta, dt).F
+    if len(F) == 2:
+        (a, b), (c, d) = (F * dt).tolist()
+        return -b * c - (a - d) * (a - d) / 4 > math.pi**2
+    return bool(np.linalg.eigvals(F).imag.max() * dt > math.pi)

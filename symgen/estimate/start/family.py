@@ -2,17 +2,16 @@
 
 import math
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from symgen.estimate.plan import Plan
+from symgen.estimate.probes import PROBES, generic_point, reaches, transfer
 from symgen.estimate.start.blackbox import Target
 from symgen.estimate.start.native import native, pointer, workspace
 from symgen.estimate.start.rational import Poles
 from symgen.kernel.kernel import Kernel, StateSpace, scratch
 
-PROBES = np.array([0.4 + 0.3j, 0.2 + 1.1j, 0.9 + 2.3j, 1.7 + 0.6j])
 STEP = 1e-4
 
 
@@ -25,9 +24,7 @@ class Block(NamedTuple):
 
 
 def blocks_of(model: StateSpace, sampled: list[int]) -> list[Block]:
-    reach = (model.F != 0) | np.eye(len(model.F), dtype=bool)
-    for _ in range(len(reach).bit_length()):
-        reach = reach @ reach
+    reach = reaches(model.F)
     driven = reach @ (model.B != 0).any(axis=1)
     result = []
     for first, row in enumerate(reach & reach.T):
@@ -44,14 +41,9 @@ def _features(kernel: Kernel, theta: np.ndarray, scales: np.ndarray) -> np.ndarr
     facts, outputs = kernel.facts, len(kernel.spec.outputs)
     rate, y, u = scales[0], scales[1 : 1 + outputs], scales[1 + outputs :]
     model = kernel.continuous(theta, 1 / rate)
-    s = np.repeat(PROBES[:, None] * rate, facts.states, 1)
-    s[:, facts.sampled] = 1
-    matrices = s[..., None] * np.eye(facts.states) - np.nan_to_num(model.F, posinf=1, neginf=-1)
-    seen = model.H @ np.linalg.inv(matrices) / y[:, None]
-    G = (seen @ model.B + model.D / y[:, None]) * u[facts.channels]
-    spectra = abs(seen @ model.Gamma) ** 2 * model.Q * rate
-    poles = np.linalg.slogdet(matrices / s[..., None])[1]
-    parts = G.ravel(), spectra.ravel(), model.R / y**2, model.delays * rate
+    G, noise, poles = transfer(kernel, model, PROBES * rate)
+    G, noise = G / y[:, None] * u[facts.channels], noise / y[:, None] * math.sqrt(rate)
+    parts = G.ravel(), noise.ravel(), model.R / y**2, model.delays * rate
     return np.concatenate([np.log(abs(np.concatenate(parts)) + 1e-300), poles])
 
 
@@ -64,10 +56,12 @@ class Family:
         self.lower, self.upper = plan.lower[: plan.parameters], plan.upper[: plan.parameters]
         self.fixed = plan.theta[:count].copy()
         self.fixed[self.free] = np.nan
-        self.reference = np.exp((np.arange(count) * 0.618034 + 0.3) % 1 - 0.5)
-        self.reference[self.free] *= np.where(self.upper <= 0, -1, 1)
-        self.reference *= np.sign(np.nan_to_num(self.fixed, nan=1))
+        self.reference = generic_point(kernel, plan)
         self.blocks = blocks_of(kernel.continuous(self.reference, 1.0), facts.sampled)
+        moving = kernel.continuous(self.reference, 1.0, True).delays[1:][self.free].any(axis=0)
+        self.late = sorted(
+            {k for k, moves in zip(facts.channels, moving) if moves}
+        )  # inputs of unknown delay
         self.signed = [k for k, low, high in zip(self.free, self.lower, self.upper) if low < 0 < high]
         self._find_units(kernel)
         self._bytes, library, ffi = kernel.workspace_bytes, kernel.library(), native()[0]
@@ -173,16 +167,3 @@ class Family:
         wanted = ffi.new("sg_target *", (len(target.omega), target.dt, *pointers))
         memory = workspace(self._room), scratch(self._bytes)
         return library.sg_match(self._c, wanted, release, pointer(theta), *memory) < math.inf
-
-
-_FAMILIES: "WeakKeyDictionary[Kernel, dict[int, tuple[Plan, Family]]]" = WeakKeyDictionary()
-
-
-def family_of(kernel: Kernel, plan: Plan) -> Family:
-    """Remembered for as long as the kernel lives."""
-    known = _FAMILIES.setdefault(kernel, {})
-    if (entry := known.get(id(plan))) is None:
-        if len(known) > 64:
-            known.clear()
-        entry = known[id(plan)] = plan, Family(kernel, plan)
-    return entry[1]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symgen.estimate.probes import remembered
 from symgen.estimate.problem import Problem
 from symgen.estimate.start.blackbox import Response, Spectrum, Target, response_target, spectrum_target
 from symgen.estimate.start.delays import likely_delays
-from symgen.estimate.start.family import family_of
+from symgen.estimate.start.family import Family
 from symgen.estimate.start.rational import Equations, Poles, Rational, order_of, trimmed
 from symgen.estimate.start.signals import lines, signals
 from symgen.estimate.start.subspace import subspace_poles
@@ -26,7 +27,7 @@ class Sketch(NamedTuple):
 
 class Proposer:
     def __init__(self, problem: Problem, samples: int, thorough: bool) -> None:
-        self.problem, self.family = problem, family_of(problem.kernel, problem.plan)
+        self.problem, self.family = problem, remembered(problem.kernel, problem.plan, Family)
         self.runs = runs = signals(list(problem.runs.records), samples, problem.runs.regular)
         self.dt, self.inputs = runs[0].dt, len(runs[0].u)
         self.slowest = 2 * math.pi / runs[0].y.shape[1]
@@ -41,13 +42,22 @@ class Proposer:
         self.delays: list[tuple[int, ...]] = [(0,) * self.inputs]
         if self.inputs:
             self._Y, self._responses = [lines(run.y) for run in runs], dict[tuple[int, ...], Response]()
-            facts = problem.kernel.facts
-            if late := sorted({k for k, delayed in zip(facts.channels, facts.delayed) if delayed}):
-                self.delays = likely_delays(self.response, late, self.inputs, self.order)
+            if any(problem.kernel.facts.delayed):
+                known = self._delays_at(self.family.within(self.family.reference))
+                self.delays = [tuple(0 if k in self.family.late else int(d) for k, d in enumerate(known))]
+            if self.family.late:
+                self.delays = likely_delays(self.response, self.delays[0], self.family.late, self.order)
         else:
             self.spectrum = Spectrum(
                 [run.y for run in runs], [run.dt / self.dt for run in runs], 1.5 * self.width
             )
+
+    def _delays_at(self, theta: np.ndarray) -> list[float]:
+        """For each input, in samples."""
+        kernel, longest = self.problem.kernel, self.runs[0].y.shape[1]
+        delays = np.clip(np.nan_to_num(kernel.continuous(theta, self.dt).delays / self.dt), 0, longest)
+        own = dict(zip(kernel.facts.channels, delays.tolist()))
+        return [own.get(k, 0) for k in range(self.inputs)]
 
     def response(self, delays: tuple[int, ...]) -> Response:
         if delays not in self._responses:
@@ -187,13 +197,9 @@ class Proposer:
             if pole.imag >= 0
         ]
         delays = self.delays[0]
-        if any(self.problem.kernel.facts.delayed):
-            own = dict(zip(self.problem.kernel.facts.channels, (model.delays / self.dt).tolist()))
-            near = (
-                own.get(k, 0) * math.exp(chance.gauss(0, 0.2)) + chance.gauss(0, 1)
-                for k in range(self.inputs)
-            )
-            moved = tuple(int(min(max(d, 0), 1e9)) if own.get(k) else 0 for k, d in enumerate(near))
+        if family.late:
+            near = (d * math.exp(chance.gauss(0, 0.2)) + chance.gauss(0, 1) for d in self._delays_at(theta))
+            moved = tuple(int(max(d, 0)) if k in family.late else delays[k] for k, d in enumerate(near))
             delays = chance.choice([moved, moved, chance.choice(self.delays)])
         stable = all(pole.real <= 0 for pole in poles) or chance.random() < 0.3
         if stable:

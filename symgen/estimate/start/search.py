@@ -17,6 +17,7 @@ SAME = 0.3  # nats between optima that count as one
 ROUGH = 0.02  # nats: the tolerance of these descents
 BUDGET = 2e9  # about the nanoseconds after which no further start is tried
 FINALISTS = 3
+ALIAS = 10  # nats by which a pole beyond the Nyquist frequency must be better
 
 
 class _Search:
@@ -24,6 +25,7 @@ class _Search:
         self.problem, self.theta, self.undecided, self.stationary = problem, theta, undecided, stationary
         self.samples = min(problem.c.limit or math.inf, problem.runs.longest)
         self.best: Descent
+        self.rank, self.aliased = math.inf, False
         self.found: list[Descent] = []
         self.tried = self.improved = 0  # starts so far, and when the best was found
         self.spent_before = problem.evaluations
@@ -40,7 +42,9 @@ class _Search:
                 break
             result = solve(result.point.theta)
         self.tried += 1
-        lead = self.rank(self.best) - self.rank(result) if self.found else math.inf
+        lead = self.rank - result.point.value - 2 * (not result.converged) if self.found else math.inf
+        aliased = lead > 0 and doubt.aliased(problem, result)
+        lead -= ALIAS * aliased
         if lead > SAME:
             self.improved = self.tried
             if self.undecided and not result.point.status:
@@ -48,17 +52,15 @@ class _Search:
                 result = choices.choose_holds(problem, self.undecided, solve, result)
                 self.found = self.found if holds == list(problem.linear) else []
         if lead > 2 * ROUGH:  # in a tie the earlier start stays, as it may be the user's
-            self.best = result
+            self.best, self.aliased = result, aliased
+            self.rank = result.point.value + 2 * (not result.converged) + ALIAS * aliased
         self.found.append(result)
-
-    def rank(self, descent: Descent) -> float:
-        return descent.point.value + 2 * (not descent.converged)
 
     def patience(self) -> int:
         """How many starts in a row must bring nothing better."""
         problem, best = self.problem, self.best
         states = problem.kernel.facts.states
-        if not best.converged:
+        if not best.converged or self.aliased:
             return 10 + 8 * states
         looseness = doubt.looseness(problem, best)
         if looseness > (0.8 if states <= 2 else 0.3):
@@ -84,7 +86,7 @@ class _Search:
         for other in sorted(self.found, key=lambda descent: descent.point.value):
             distinct = all(abs(other.point.value - kept.point.value) > SAME / 3 for kept in chosen)
             if distinct and other.point.value < chosen[0].point.value + 4 and len(chosen) < FINALISTS:
-                chosen.append(other)
+                chosen += [other] * (not doubt.aliased(self.problem, other))
         return [descent.point.theta for descent in chosen]
 
     def run(self, hints: np.ndarray | None, reached: np.ndarray | None) -> None:

@@ -1,0 +1,239 @@
+"""How often the automatic start and order selection succeed, and what the start costs.
+
+    python benchmarks/start.py optimum  [--systems 200] [--seed 1000] [--cases modal-out-2,tf-in-6]
+    python benchmarks/start.py orders   [--systems 60]
+    python benchmarks/start.py feedback [--systems 100]
+    python benchmarks/start.py speed    [--systems 9] [--sizes 1e3,1e4,1e5,1e6]
+
+optimum:  a fit with no start succeeds if its criterion ends within 1 nat of the one reached from the truth, or lower.
+orders:   `identify` on well-excited systems of orders 1 to 6.
+feedback: `identify` on closed-loop data with a coloured disturbance.
+speed:    whole fits with no start, against the hand-written numba fit with its own start.
+
+Records are simulated with SciPy. Times are processor times on one thread.
+"""
+
+import argparse
+import time
+
+import peers  # first, because it limits the numerical libraries to one thread
+
+# isort: split
+import numpy as np
+from scipy import linalg, signal
+
+import symgen
+
+DT, SAMPLES = 0.02, 5000
+CASES = [
+    f"{family}-{kind}-{order}" for family in ("modal", "tf") for kind in ("out", "in") for order in (2, 4, 6)
+]
+
+
+def timed(call):
+    began = time.process_time()
+    return call(), time.process_time() - began
+
+
+def roots(rng, count, sizes, zetas=(0.02, 0.7)):
+    """Stable roots at the given sizes: each is a pair, or with probability 0.4 a real root."""
+    result = []
+    for size in sizes:
+        if len(result) == count - 1 or (len(result) < count and rng.random() < 0.4):
+            result.append(-size)
+        elif len(result) < count:
+            zeta = np.exp(rng.uniform(*np.log(zetas)))
+            result += [size * (-zeta + sign * 1j * np.sqrt(1 - zeta**2)) for sign in (1, -1)]
+    return np.array(result, complex)
+
+
+def random_tf(rng, order, zeros, apart=1.0):
+    """Poles and zeros from 0.3 to 8 Hz. A zero, or a pair of them, lies on either side."""
+    while True:
+        poles, top = (
+            roots(rng, n, 2 * np.pi * np.exp(rng.uniform(*np.log([0.3, 8]), n))) for n in (order, zeros)
+        )
+        sizes = np.unique(abs(np.r_[poles, top]).round(9))
+        if (sizes[1:] >= apart * sizes[:-1]).all():
+            break
+    for size in np.unique(abs(top).round(9)):
+        top[abs(top).round(9) == size] *= rng.choice([-1, 1])
+    return poles, top
+
+
+def respond(numerator, denominator, rng, u=None):
+    """The exact sampled response to a held input, or else to continuous white noise of unit intensity."""
+    A, B, C, _ = signal.tf2ss(numerator, denominator)
+    A, scale = linalg.matrix_balance(A, permute=False)
+    B, C, n = linalg.solve(scale, B), C @ scale, len(A)
+    F = linalg.expm(A * DT)
+    if u is None:
+        P = linalg.solve_continuous_lyapunov(A, -B @ B.T)
+        E = linalg.expm(np.block([[-A, B @ B.T], [0 * A, A.T]]) * DT)
+        kicks = rng.multivariate_normal(
+            np.zeros(n), F @ E[:n, n:], SAMPLES, method="eigh", check_valid="ignore"
+        )
+        kicks[0] = rng.multivariate_normal(np.zeros(n), P, method="eigh", check_valid="ignore")
+    else:
+        kicks = np.outer(np.r_[0, u[:-1]], linalg.solve(A, (F - np.eye(n)) @ B))
+    values, vectors = linalg.eig(F)
+    modes = [signal.lfilter([1], [1, -z], drive) for z, drive in zip(values, linalg.solve(vectors, kicks.T))]
+    return (C @ vectors @ modes)[0].real
+
+
+def tf_record(rng, poles, zeros, measured, noise, held=5):
+    """y, u and the true parameters. The signal has unit variance, and the noise the deviation `noise`."""
+    u = np.repeat(rng.choice([-1.0, 1.0], SAMPLES // held), held) if measured else None
+    denominator = np.poly(poles).real
+    y = respond(np.atleast_1d(np.poly(zeros).real), denominator, rng, u)
+    shown = zeros if measured else -abs(zeros.real) + 1j * zeros.imag
+    truth = {f"c{k}": c / y.std() for k, c in enumerate(np.atleast_1d(np.poly(shown).real)[::-1])}
+    truth |= {f"a{k}": a for k, a in enumerate(denominator[:0:-1])} | {"R_d": noise**2}
+    return y / y.std() + noise * rng.standard_normal(SAMPLES), u, truth
+
+
+def modal_truth(theta, measured):
+    rows, deviation = peers.unpack(theta)
+    truth = {"R1": deviation**2}
+    for k, (wn, zeta, gain) in enumerate(rows, 1):
+        shape = gain if measured else gain * np.sqrt(wn / (4 * zeta))
+        truth |= {f"wn{k}": wn, f"zeta{k}": zeta, f"shape{k}_1": shape}
+    return truth
+
+
+def case(name, seed):
+    """A model, a record and the true parameters."""
+    family, kind, order = name.split("-")
+    order, measured = int(order), kind == "in"
+    if family == "modal":
+        _, y, u, theta = peers.random_case(order // 2, measured, seed)
+        return (
+            symgen.modal(order // 2, input=measured),
+            symgen.Record(y, u, dt=DT),
+            modal_truth(theta, measured),
+        )
+    rng = np.random.default_rng([order, measured, seed])
+    zeros = int(rng.integers(order))
+    y, u, truth = tf_record(rng, *random_tf(rng, order, zeros), measured, 0.1)
+    return symgen.tf(poles=order, zeros=zeros, input=measured), symgen.Record(y, u, dt=DT), truth
+
+
+def reference(model, record, truth, **options):
+    """The criterion reached from the truth. A limit on the iterations switches off any further start."""
+    try:
+        return model.fit(record, start=truth, max_iter=1000, threads=1, **options).history[-1]
+    except symgen.SymgenError as error:
+        return model.objective(record, **options)(error.last or truth | {"y_offset": 0}).value
+
+
+def optimum(options):
+    print("case          successes  median ms  worst ms  failed seeds (nats above)")
+    for name in options.cases.split(","):
+        failures, seconds, models = [], [], {}
+        for seed in range(options.seed, options.seed + options.systems):
+            model, record, truth = case(name, seed)
+            model = models.setdefault(model.name, model)
+            model.kernel.library()
+            try:
+                fit, spent = timed(lambda: model.fit(record, threads=1))  # noqa: B023
+            except symgen.SymgenError as error:
+                failures.append(f"{seed} ({type(error).__name__})")
+                continue
+            seconds.append(1e3 * spent)
+            gap = fit.history[-1] - reference(model, record, truth, criterion=fit.criterion)
+            failures += [f"{seed} ({gap:.1f})"] * (not gap < 1)
+        count = f"{options.systems - len(failures)}/{options.systems}"
+        print(f"{name:14}{count:>9}{np.median(seconds):11.1f}{max(seconds):10.0f} ", *failures, flush=True)
+
+
+def well_excited(rng, order, measured):
+    """Poles and zeros at least 1.25 apart in size, a white input, and noise 15 dB under the signal at every pole."""
+    zeros = int(rng.integers(order))
+    poles, top = random_tf(rng, order, zeros, 1.25)
+    omega = np.linspace(0, np.pi / DT, 4000)
+    gain = abs(signal.freqs_zpk(top, poles, 1, np.r_[2 * abs(np.r_[poles, top]).max(), abs(poles), omega])[1])
+    noise = min(gain[: 1 + order].min() / np.sqrt(np.mean(gain[1 + order :] ** 2)) * 10 ** (-15 / 20), 0.1)
+    return tf_record(rng, poles, top, measured, noise, held=1)[:2], zeros
+
+
+def orders(options):
+    print("kind  true order  whole structure  median s  misses (seed: true, chosen)")
+    for measured in (False, True):
+        right, whole, seconds, misses = 0, 0, [], []
+        for seed in range(options.seed, options.seed + options.systems):
+            order = 1 + seed % 6
+            (y, u), zeros = well_excited(np.random.default_rng([measured, seed]), order, measured)
+            fit, spent = timed(lambda: symgen.identify(y, u=u, dt=DT, threads=1))  # noqa: B023
+            row = next(row for row in fit.candidates if row["chosen"])
+            chosen = row["poles"], row["zeros"], int(row["delay"]), row["disturbance"]
+            right, whole = right + (chosen[0] == order), whole + (chosen == (order, zeros, 0, 0))
+            seconds.append(spent)
+            misses += [f"{seed}: {order, zeros} {chosen}"] * (chosen[0] != order)
+        kind, count = "in" if measured else "out", options.systems
+        print(f"{kind:4}{right:8}/{count}{whole:13}/{count}{np.median(seconds):10.2f} ", *misses, flush=True)
+
+
+def closed_loop(rng):
+    """16/(s^2 + 3 s + 8) under sampled proportional control, with a first-order disturbance at its output."""
+    F, G, C, *_ = signal.cont2discrete(signal.tf2ss([16], [1, 3, 8]), DT)
+    pole = np.exp(-2 * DT)
+    noise = signal.lfilter([0.5 * np.sqrt(1 - pole**2)], [1, -pole], rng.standard_normal(SAMPLES))
+    noise += 0.03 * rng.standard_normal(SAMPLES)
+    setpoint = np.repeat(rng.choice([-1.0, 1.0], SAMPLES // 25), 25)
+    x, y, u = np.zeros(2), np.zeros(SAMPLES), np.zeros(SAMPLES)
+    for k in range(SAMPLES):
+        y[k] = C[0] @ x + noise[k]
+        u[k] = setpoint[k] - 1.5 * y[k]
+        x = F @ x + G[:, 0] * u[k]
+    return y, u
+
+
+def feedback(options):
+    truth, plain = {"c0": 16, "a0": 8, "a1": 3}, symgen.tf(poles=2, zeros=0, input=True, hold="zoh")
+    rows = {"identify": [], "output error": []}
+    for seed in range(options.seed, options.seed + options.systems):
+        y, u = closed_loop(np.random.default_rng(seed))
+        fit = symgen.identify(y, u=u, dt=DT, threads=1)
+        rows["identify"] += [fit.params] * (len(fit.poles) == 2 and not len(fit.zeros))
+        rows["output error"].append(plain.fit(y, u=u, dt=DT, threads=1).params)
+    for label, fits in rows.items():
+        errors = 100 * np.array(
+            [[params[name] / value - 1 for name, value in truth.items()] for params in fits]
+        )
+        cells = zip(truth, errors.mean(axis=0), errors.std(axis=0) / np.sqrt(len(fits)))
+        text = ", ".join(f"{name} {mean:+.2f} +- {error:.2f}" for name, mean, error in cells)
+        print(f"{label}: the true plant's form in {len(fits)}/{options.systems}; bias in %: {text}")
+
+
+def speed(options):
+    print("workload        N  symgen ms  numba_gn ms  ratio")
+    for name in ("W1", "W2", "W3a", "W3b"):
+        spec = peers.WORKLOADS[name][0]
+        modes, measured = len(spec["system"]), "known_input" in spec
+        model = symgen.load("oscillator") if name == "W1" else symgen.modal(modes, input=measured)
+        for size in options.sizes.split(","):
+            medians = []
+            for seed in range(options.seed, options.seed + options.systems):
+                t, y, u, _ = peers.simulate(n=int(float(size)), seed=seed, **spec)
+                calls = (
+                    lambda: model.fit(y, u=u, dt=spec["T"], threads=1),  # noqa: B023
+                    lambda: peers.fit_numba_gn(t, y, u, modes),  # noqa: B023
+                )
+                medians.append(np.median([[timed(call)[1] for call in calls] for _ in range(9)], axis=0))
+            ours, theirs = 1e3 * np.median(medians, axis=0)
+            print(f"{name:9}{size:>8}{ours:11.2f}{theirs:13.2f}{theirs / ours:7.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    experiments = {run.__name__: run for run in (optimum, orders, feedback, speed)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("--systems", type=int)
+    parser.add_argument("--seed", type=int, default=1000, help="the first one")
+    parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--sizes", default="1e3,1e4,1e5,1e6")
+    arguments = parser.parse_args()
+    arguments.systems = (
+        arguments.systems or {"optimum": 200, "orders": 60, "feedback": 100, "speed": 9}[arguments.experiment]
+    )
+    experiments[arguments.experiment](arguments)

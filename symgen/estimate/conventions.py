@@ -1,0 +1,209 @@
+"""Where several sets of parameters describe the same data, choose the conventional one.
+
+That is the minimum-phase model, with positive signs where a sign does not show, and interchangeable sections in
+order of increasing frequency. A start overrules the last two.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from symgen.estimate.choices import Solver
+from symgen.estimate.optimise import Descent
+from symgen.estimate.plan import Plan
+from symgen.estimate.probes import PROBES, generic_point, reaches, remembered, transfer
+from symgen.estimate.problem import Problem
+from symgen.kernel.kernel import Kernel, StateSpace
+
+NOTE = (
+    "The output alone shows neither the sign of the gain nor the side of a zero: the signs and the "
+    "minimum-phase model given here are conventions."
+)
+UNMIRRORED = (
+    "The output alone shows neither the sign of the gain nor the side of a zero. A zero here lies in the right "
+    "half-plane, and its mirror image would fit as well."
+)
+_NUMBERED = re.compile(r"(\D+)(\d+)(.*)")
+
+
+def _zeros(model: StateSpace) -> Iterator[tuple[int, np.ndarray]]:
+    """For each noise of a model with one output, the zeros of its path, if it has any."""
+    for k, kept in enumerate((reaches(model.F) @ (model.Gamma != 0)).T):
+        A, b, c = model.F[np.ix_(kept, kept)], model.Gamma[kept, k : k + 1], model.H[:, kept]
+        if any((c @ np.linalg.matrix_power(A, power) @ b).any() for power in range(len(A) - 1)):
+            from symgen.estimate.response import invariant_zeros
+
+            yield k, invariant_zeros(A, b, c, np.zeros((1, 1)))
+
+
+def _right(zeros: np.ndarray) -> np.ndarray:
+    return zeros[zeros.real > 1e-6 * abs(zeros)]
+
+
+class Symmetries:
+    """The changes that leave a family's data as they are, each confirmed at a generic point."""
+
+    def __init__(self, kernel: Kernel, plan: Plan) -> None:
+        self.kernel, self.free = kernel, plan.free[: plan.parameters]
+        self.bounds = dict(zip(self.free, zip(plan.lower.tolist(), plan.upper.tolist())))
+        self.signed = [k for k, (low, high) in self.bounds.items() if low < 0 < high]
+        self.point = generic_point(kernel, plan)
+
+    def _shown(self, theta: np.ndarray) -> np.ndarray:
+        model = self.kernel.continuous(theta, 1.0)
+        G, noise, _ = transfer(self.kernel, model, PROBES)
+        G = G * np.exp(-PROBES[:, None, None] * model.delays)
+        G = G @ np.eye(len(self.kernel.spec.inputs))[self.kernel.facts.channels]
+        return np.concatenate([G.ravel(), (noise @ noise.conj().transpose(0, 2, 1)).ravel(), model.R])
+
+    def _holds(self, theta: np.ndarray) -> bool:
+        return bool(np.allclose(self._shown(theta), self._shown(self.point), 1e-9, 1e-12))
+
+    def _changed(self, indices: list[int], factor: float) -> np.ndarray:
+        theta = self.point.copy()
+        theta[indices] *= factor
+        return theta
+
+    def _paths(self, theta: np.ndarray) -> np.ndarray:
+        return transfer(self.kernel, self.kernel.continuous(theta, 1.0), PROBES)[1]
+
+    @cached_property
+    def signs(self) -> list[list[int]]:
+        """Groups of parameters that can change sign together: single ones, or the gains on one noise."""
+        if not self.signed or not self.kernel.facts.noises:
+            return []
+        groups = [[k] for k in self.signed if self._holds(self._changed([k], -1))]
+        paths, F = self._paths(self.point), self.kernel.continuous(self.point, 1.0, True).F
+        gains: dict[bytes, list[int]] = {}
+        for k in self.signed:
+            if [k] not in groups and not np.diagonal(reaches(F[0]) @ (F[1 + k] != 0)).any():
+                moved = ~np.isclose(self._paths(self._changed([k], 2)), paths, 1e-9, 1e-12)
+                gains.setdefault(moved.any(axis=(0, 1)).tobytes(), []).append(k)
+        return groups + [group for group in gains.values() if self._holds(self._changed(group, -1))]
+
+    @cached_property
+    def sections(self) -> np.ndarray:
+        """A row of parameters for each interchangeable section. Their names differ in their first number."""
+        noise = self.kernel.continuous(self.point, 1.0, True).R[1:].any(axis=1)
+        numbered: dict[int, dict[tuple[str, str], int]] = {}
+        for k in self.free:
+            if (match := _NUMBERED.fullmatch(self.kernel.names[k])) and not noise[k]:
+                numbered.setdefault(int(match[2]), {})[match[1], match[3]] = k
+        rows: list[list[int]] = []
+        members = [numbered[number] for number in sorted(numbered)]
+        for member in members:
+            row = [member[stem] for stem in members[0] if stem in member]
+            first, swapped = rows[0] if rows else row, self.point.copy()
+            if [self.bounds[k] for k in row] == [self.bounds[k] for k in first]:
+                swapped[first], swapped[row] = self.point[row], self.point[first]
+                rows += [row] * self._holds(swapped)
+        return np.array(rows if len(rows) > 1 else [], int)
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """For each parameter of a section, the power of it in the product of the poles."""
+
+        def size(theta: np.ndarray) -> float:
+            return float(np.log(abs(np.linalg.eigvals(self.kernel.continuous(theta, 1.0).F)) + 1e-9).sum())
+
+        return np.array([size(self._changed([k], np.e)) - size(self.point) for k in self.sections[0]]).round(
+            3
+        )
+
+    @cached_property
+    def mirrors(self) -> bool:
+        """Whether a zero of an output-only family can lie in the right half-plane."""
+        if self.kernel.spec.inputs or len(self.kernel.spec.outputs) > 1:
+            return False
+        model = self.kernel.continuous(self.point, 1.0)
+        paths = [zeros for _, zeros in _zeros(model)] if np.isfinite(model.F).all() else []
+        return any(len(zeros) > 2 or len(_right(zeros)) or self.signed for zeros in paths)
+
+
+def _mirrored(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarray | None:
+    """theta with its zeros in the left half-plane, by Newton's method; None if the family cannot have them there."""
+    kernel, free = symmetries.kernel, symmetries.free
+    model = kernel.continuous(theta, dt)
+    paths = dict(_zeros(model))
+    if not any(len(_right(zeros)) for zeros in paths.values()):
+        return theta
+    sizes = abs(np.concatenate([*paths.values(), np.linalg.eigvals(model.F)]))
+    s = np.outer(sizes[sizes > 0], [0.3 + 0.7j, 0.2 + 1.4j]).ravel()
+    low, high = np.array([symmetries.bounds[k] for k in free]).T
+
+    def shown(values: np.ndarray) -> np.ndarray:
+        moved = kernel.continuous(values, dt)
+        _, noise, poles = transfer(kernel, moved, s)
+        return np.column_stack([noise[:, 0], np.exp(poles), np.full(len(s), moved.R[0])])
+
+    for sign in (1, -1):  # keep the gain at high frequencies, or the static one
+        wanted = shown(theta)
+        for k, zeros in paths.items():
+            wanted[:, k] *= np.prod(
+                sign * (s[:, None] + _right(zeros).conj()) / (s[:, None] - _right(zeros)), 1
+            )
+        trial, size = theta.copy(), np.where(wanted != 0, abs(wanted), np.inf)
+        for _ in range(30):
+            here = shown(trial)
+            error = ((wanted - here) / size).ravel().view(float)
+            if not 1e-8 < (worst := abs(error).max()) < np.inf:
+                break
+            steps = 1e-6 * np.maximum(abs(trial), abs(theta))[free, None] * np.eye(len(theta))[free]
+            slopes = np.array([((shown(trial + step) - here) / size).ravel().view(float) for step in steps])
+            unit = np.linalg.norm(slopes, axis=1) + 1e-300
+            move = np.linalg.lstsq(slopes.T / unit, error, rcond=1e-8)[0] / unit
+            trial[free] = np.clip((trial + move @ steps)[free], low, high)
+        if worst < 1e-6:
+            return trial
+    return None
+
+
+def _order(symmetries: Symmetries, theta: np.ndarray, wishes: np.ndarray | None) -> list[int]:
+    """Which fitted section each place gets: the nearest one to its start, or else the slowest that is left."""
+    sections = symmetries.sections
+    logs = np.log(abs(theta[sections]) + 1e-300)
+    left = np.argsort(logs @ symmetries.rates, kind="stable").tolist()
+    placed: dict[int, int] = {}
+    if wishes is not None:
+        wished = np.log(abs(wishes[sections]) + 1e-300)
+        gaps = np.nansum((wished[:, None] - logs) ** 2 * (0.01 + abs(symmetries.rates)), axis=2)
+        named = ~np.isnan(wished).all(axis=1)
+        for flat in np.argsort(gaps, axis=None).tolist():
+            place, section = divmod(flat, len(sections))
+            if named[place] and place not in placed and section in left:
+                placed[place] = section
+                left.remove(section)
+    return [placed[place] if place in placed else left.pop(0) for place in range(len(sections))]
+
+
+def conventional(
+    problem: Problem, solve: Solver, best: Descent, wishes: np.ndarray | None, searched: bool
+) -> Descent:
+    """The same optimum in conventional form. `wishes` are the starts, and `searched` says if they were left."""
+    kernel, theta = problem.kernel, best.point.theta
+    unseen = not kernel.spec.inputs and kernel.facts.noises
+    if not (unseen or searched):
+        return best
+    symmetries, note = remembered(kernel, problem.plan, Symmetries), NOTE
+    with np.errstate(all="ignore"):
+        if symmetries.mirrors:
+            mirrored = _mirrored(symmetries, theta, problem.runs.records[0].dt)
+            theta, note = (theta, UNMIRRORED) if mirrored is None else (mirrored, NOTE)
+        if searched and len(sections := symmetries.sections):
+            theta = theta.copy()
+            theta[sections] = theta[sections[_order(symmetries, theta, wishes)]]
+        for group in symmetries.signs if searched else []:
+            wished = [] if wishes is None else [(k, wishes[k]) for k in group if abs(wishes[k]) > 0]
+            first, sign = max(wished, key=lambda pair: abs(pair[1]), default=(group[0], 1))
+            if theta[first] * sign < 0:
+                theta = theta.copy()
+                theta[group] *= -1
+    if unseen:
+        problem.notes.append(note)
+    if theta is best.point.theta or (theta == best.point.theta).all():
+        return best
+    moved = solve(theta)
+    same = moved.converged and moved.point.value < best.point.value + 0.05
+    return moved._replace(history=best.history[:-1] + moved.history[-1:]) if same else best

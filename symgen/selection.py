@@ -1,0 +1,195 @@
+"""Choose a transfer function's poles, zeros, delay and disturbance model from the data, by BIC."""
+
+import math
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from symgen.errors import DataError, FitError, IdentifiabilityError, SpecError
+from symgen.estimate.fitting import Trial, trial
+from symgen.estimate.options import Options, checked
+from symgen.fit import Fit
+from symgen.mdb import Record
+from symgen.model import Model, as_records, tf
+from symgen.spec.inline import whole
+
+MOST_POLES = 20
+
+
+class Structure(NamedTuple):
+    poles: int
+    zeros: int
+    delay: bool
+    disturbance: int  # the order of the noise filter; 0 for none
+
+
+@lru_cache(maxsize=128)
+def _model(structure: Structure, measured: bool) -> Model:
+    poles, zeros, delay, disturbance = structure
+    return tf(poles=poles, zeros=zeros, input=measured, delay=delay, disturbance=disturbance or None)
+
+
+class _Selection:
+    """A climb over the orders of plant and disturbance. One kernel serves all the zeros and delays of each pair."""
+
+    def __init__(self, records: Sequence[Record], options: Options, poles: int, disturbance: int) -> None:
+        self.records, self.options = (
+            records,
+            options._replace(criterion="ml", horizon=None, windows="sliding"),
+        )
+        self.measured = records[0].inputs > 0
+        self.poles, self.disturbances = (
+            range(not self.measured, poles + 1),
+            range(disturbance * self.measured + 1),
+        )
+        self.trials: dict[Structure, Trial] = {}
+        self.errors: dict[Structure, Exception] = {}
+        self.visited: set[tuple[int, int]] = set()
+
+    def bic(self, structure: Structure) -> float:
+        return self.trials[structure].bic if structure in self.trials else math.inf
+
+    def best(self) -> Structure | None:
+        return min(self.trials, key=self.bic, default=None)
+
+    def _widest(self, poles: int, disturbance: int) -> Model:
+        return _model(
+            Structure(poles, poles - (not self.measured), self.measured, disturbance), self.measured
+        )
+
+    def _fit(self, structure: Structure, near: Structure | None = None) -> Trial | None:
+        """With `near`, that structure's optimum is one of the starts."""
+        model = self._widest(structure.poles, structure.disturbance)
+        unused = [f"c{k}" for k in range(structure.zeros + 1, structure.poles + self.measured)]
+        unused += ["L"] * (self.measured and not structure.delay)
+        fixed = dict.fromkeys(unused, 0.0) | dict(self.options.fixed or {})
+        rival = self.trials[near].params if near in self.trials else None
+        try:
+            result = trial(model.kernel, self.records, self.options._replace(fixed=fixed), rival)
+        except (FitError, IdentifiabilityError, DataError) as error:
+            self.errors[structure] = error
+            return None
+        if result.bic < self.bic(structure):
+            self.trials[structure] = result
+        return self.trials[structure]
+
+    def _hopeless(self, found: Trial | None, spare: int) -> bool:
+        """Whether a fit would lose even if it gave up `spare` parameters at no cost in likelihood."""
+        best = self.best()
+        return bool(found and best and found.bic - spare * found.price > self.bic(best) + 2)
+
+    def _explore(self, poles: int, disturbance: int) -> None:
+        """Remove zeros for as long as a smaller model could still win, with a delay and without."""
+        top = max(poles - 1, 0)
+        for delay in (True, False) if self.measured else (False,):
+            last = Structure(poles, top, True, disturbance)
+            for zeros in range(top, -1, -1):
+                structure = Structure(poles, zeros, delay, disturbance)
+                found, last = self._fit(structure, last), structure
+                if self._hopeless(found, zeros):
+                    break
+            if (
+                delay
+                and top
+                and self._hopeless(self.trials.get(Structure(poles, top, True, disturbance)), top + 3)
+            ):
+                break
+
+    def visit(self, pairs: Iterable[tuple[int, int]]) -> None:
+        new = [
+            pair
+            for pair in pairs
+            if pair not in self.visited and pair[0] in self.poles and pair[1] in self.disturbances
+        ]
+        self.visited.update(new)
+        if len(new) > 1 and self.options.threads > 1:
+            with ThreadPoolExecutor(self.options.threads) as pool:
+                list(pool.map(lambda pair: self._widest(*pair).kernel.library(), new))
+        for pair in new:
+            self._explore(*pair)
+
+    def _with_feedthrough(self, best: Structure) -> None:
+        """As many zeros as poles, at the best order and, as a fast pole can stand in for that, one below."""
+        for poles in (best.poles, best.poles - 1):
+            if poles > 0 and best.zeros >= best.poles - 1:
+                self.visit([(poles, best.disturbance)])
+                for delay in (False, True):
+                    structure = Structure(poles, poles, delay, best.disturbance)
+                    if structure not in self.trials and structure not in self.errors:
+                        self._fit(structure, structure._replace(zeros=poles - 1))
+
+    def run(self) -> None:
+        """Modes come in pairs of poles, so every step looks two orders ahead."""
+        self.visit([(1, 0), (2, 0)])
+        while self.measured and (best := self.best()) and self.trials[best].coloured:
+            # While more poles explain much of what is left, that is no disturbance.
+            self.visit([(best.poles + 1, 0), (best.poles + 2, 0)])
+            found = self.trials[self.best() or best]
+            if self.trials[best].loglike > found.loglike - 0.1 * found.observations:
+                break
+        best = None
+        while best != (best := self.best()) and best:
+            poles, disturbance = best.poles, best.disturbance
+            self.visit((poles, disturbance + step) for step in (1, -1, 2 * self.trials[best].coloured))
+            if self.best() == best:
+                self.visit((poles + step, disturbance) for step in (-1, -2, 1, 2))
+            if self.best() == best and self.trials[best].coloured:
+                self.visit([(poles + 3, disturbance), (poles + 4, disturbance)][: 2 * (not disturbance)])
+            if self.best() == best and disturbance:
+                self.visit(
+                    [(poles + 1, disturbance - 1), (poles + 2, disturbance - 1), (poles - 1, disturbance + 1)]
+                )
+            if self.best() == best and self.measured:
+                self._with_feedthrough(best)
+
+    def table(self, chosen: Structure, fit: Fit) -> tuple[dict[str, Any], ...]:
+        rows = []
+        for structure in sorted({*self.trials, *self.errors}):
+            found, error = (
+                fit if structure == chosen else self.trials.get(structure),
+                self.errors.get(structure),
+            )
+            rows.append(
+                structure._asdict()
+                | {"loglike": found and float(found.loglike), "bic": found and float(found.bic)}
+                | {"chosen": structure == chosen, "error": None if found else str(error)}
+            )
+        return tuple(rows)
+
+
+def identify(
+    y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None,
+    *, max_poles: int = 10, max_disturbance: int = 3, **options: Any,
+) -> Fit:  # fmt: skip
+    """Fit the transfer function whose structure has the lowest BIC, by maximum likelihood.
+
+    The data are as for `Model.fit`, with one output and at most one input. With an input, a delay and a noise
+    filter of up to `max_disturbance` poles are considered too. The options are those of `Model.fit`, except
+    `start`. The fit's `candidates` has a row for each structure that was tried.
+    """
+    records, settings = as_records(y, u, t, dt, yerr), checked(options)
+    if records[0].outputs > 1 or records[0].inputs > 1:
+        raise DataError(
+            f"identify takes one output and at most one input, but the record has {records[0].outputs} and "
+            f"{records[0].inputs}: choose the columns, or fit symgen.modal or a spec of your own"
+        )
+    if settings.start:
+        raise SpecError("identify takes no start, as the parameters depend on the orders that it chooses")
+    poles = whole(max_poles, "max_poles", 1, MOST_POLES)
+    selection = _Selection(records, settings, poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES))
+    selection.run()
+    while best := selection.best():
+        found, model = selection.trials[best], _model(best, selection.measured)
+        start = {name: value for name, value in found.params.items() if name.split("[")[0] != "Q"}
+        start = {name: value for name, value in start.items() if name in model.parameters or "offset" in name}
+        chosen = {"criterion": settings.criterion or "ml", "start": start, "hold": found.hold}
+        try:
+            fit = model.fit(records, **options | chosen)
+        except (FitError, IdentifiabilityError) as error:
+            selection.errors[best] = error
+            del selection.trials[best]
+        else:
+            return replace(fit, candidates=selection.table(best, fit))
+    raise next(iter(selection.errors.values()))
