@@ -8,48 +8,40 @@ from symgen.errors import IdentifiabilityError
 from symgen.estimate.colour import coloured_spread
 from symgen.estimate.optimise import Descent, hessian
 from symgen.estimate.problem import Point, Problem
-from symgen.estimate.scores import HEAD, composed, eigen, extended, longest_head, of_scale, on_head, scores
+from symgen.estimate.scores import HEAD, composed, eigen, extended, longest_head, on_head, scores
 from symgen.kernel import build
 from symgen.kernel.kernel import PREDICTOR, doubles
 from symgen.spec import identifiability
 
 WEAK = 1e-7  # an eigenvalue of the scaled Gauss-Newton matrix that needs a closer look
 FLAT = 1e-12
+VANISHED = 1e-4  # the square of a noise gain over its error, where it counts as 0
+BY_CHANCE = 2  # standard errors by which the optimum may lie beyond a bound that holds lightly
 HELD_BACK = 0.1  # nats: what moving halfway to a bound may cost an entry that counts as being on it
 
 
-def _release(problem: Problem, descent: Descent) -> None:
-    """Unmark entries that are far from the bound which stopped a step, as happens along a flat direction.
+def _settle_bounds(problem: Problem, descent: Descent) -> None:
+    """Correct the optimiser's view of what is on a bound.
 
-    Mark a noise gain that has vanished: only its square counts, so no slope presses it to its bound.
+    Along a flat direction, a bound may stop a step from far away. And only the square of a noise gain counts,
+    so one that has vanished has no slope to press it.
     """
-    plan, point = problem.plan, descent.point
+    plan, region, c = problem.plan, problem.region, descent.point.c
     for k, side in enumerate(descent.pressed):
-        value, curvature = point.theta[plan.free[k]], point.matrices[0, k, k]
-        if plan.power[k] == 2 and plan.lower[k] == 0 and value**2 * curvature < FLAT:
+        if not side and region.power[k] != 2:
+            continue
+        value, curvature = c.theta[plan.free[k]], c.matrix[k * region.count + k]
+        if (
+            region.power[k] == 2
+            and value**2 * curvature < VANISHED
+            and region.lower[k] <= 0 < region.upper[k]
+        ):
             descent.pressed[k] = -1
         elif side in (-1, 1):
-            bound = plan.lower[k] if side < 0 else plan.upper[k]
+            bound = region.lower[k] if side < 0 else region.upper[k]
             half = ((bound if math.isfinite(bound) else 0) - value) / 2
-            if half * point.gradient[k] + half**2 * curvature / 2 > HELD_BACK:
+            if half * c.gradient[k] + half**2 * curvature / 2 > HELD_BACK:
                 descent.pressed[k] = 0
-
-
-def _curvature(problem: Problem, point: Point) -> np.ndarray:
-    """The Gauss-Newton matrix. Of what the innovations' variances say, IPI uses only their common scale."""
-    matrix, variances = point.matrices
-    if not problem.horizons or point.c.has_spread or problem.plan.scale is None:
-        return matrix
-    if problem.runs.regular:
-        rest = matrix - variances
-        lost = rest.diagonal() < FLAT * matrix.diagonal()
-        rest[lost], rest[:, lost] = 0, 0
-        return rest + of_scale(problem, point.theta, variances)
-    rest, saved = problem.exactly_at(point.theta).matrices[0], (problem.horizons, problem.c.horizons)
-    problem.use_likelihood()
-    likelihood = problem.exactly_at(point.theta)
-    problem.horizons, problem.c.horizons = saved
-    return rest + of_scale(problem, point.theta, likelihood.matrices[0])
 
 
 def _ipi_spread(problem: Problem, point: Point) -> np.ndarray:
@@ -94,7 +86,7 @@ def _refuse_ridge(problem: Problem, point: Point, inner: list[int]) -> None:
     problem.c.initial = initial
     if near.status:
         return
-    unit, values, vectors = eigen(_curvature(problem, near)[np.ix_(inner, inner)])
+    unit, values, vectors = eigen(near.matrices[0][np.ix_(inner, inner)])
     if (values < FLAT).any():
         names = [plan.names[index] for index in free]
         sentences = _ridge_sentences(vectors[:, values < FLAT].T, unit, near.theta[free], names)
@@ -133,38 +125,61 @@ def _inverse(problem: Problem, point: Point, sandwich: bool) -> tuple[np.ndarray
     return result, build.support().sg_covariance(problem.region, point.c, sandwich, doubles(result))
 
 
-def covariance(problem: Problem, descent: Descent) -> np.ndarray:
-    """Over the free entries; those on a bound get zeros.
+def _free_light_bounds(problem: Problem, point: Point, sandwich: bool) -> None:
+    """Count the uncertainty of entries that only chance has put on a bound, as the truth may lie off it."""
+    held = list(problem.pressed)
+    light = [k for k, side in enumerate(held) if side and problem.plan.power[k] == 1]
+    if not light:
+        return
+    for k in light:
+        problem.pressed[k] = 0
+    inverse, inflation = _inverse(problem, point, False)
+    if inflation < 1 / WEAK:
+        variances = (_inverse(problem, point, True)[0] if sandwich else inverse).diagonal()[light]
+        if ((inverse[light] @ point.gradient) ** 2 < BY_CHANCE**2 * variances).all():
+            return
+    problem.pressed[0 : len(held)] = held
 
-    IPI's is the sandwich, as its Hessian alone misleads. This corrects `descent.pressed` and the point's matrices in place.
-    """
-    point, size, ipi = descent.point, len(problem.plan.free), problem.horizons is not None
-    if any(descent.pressed):
-        _release(problem, descent)
-    if ipi and not point.c.has_spread:
-        point.matrices[0] = _curvature(problem, point)
-        point.matrices[1] = _ipi_spread(problem, point)
-    problem.pressed[0:size] = [side if side != 2 else 0 for side in descent.pressed]
-    result, inflation = _inverse(problem, point, ipi)
-    added = None
-    if inflation > 1 / WEAK:
-        inner = [k for k in range(size) if not problem.pressed[k]]
-        _refuse_ridge(problem, point, inner)
-        added = -point.matrices[0]
-        _mend_weak_directions(problem, point, inner)
-        added += point.matrices[0]
-        point.matrices[1] += added
-        result, inflation = _inverse(problem, point, ipi)
-        if inflation == math.inf:
-            raise _undetermined(problem, point, inner, "some parameters cannot be separated; fix one of them")
-    if (spread := coloured_spread(problem, point)) is None:
-        return result
-    point.matrices[1] = spread if added is None else spread + added
-    robust, moving = _inverse(problem, point, True)[0], result.diagonal() > 0
+
+def _under_colour(problem: Problem, point: Point, white: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    point.matrices[1] = spread
+    result, moving = _inverse(problem, point, True)[0], white.diagonal() > 0
     if moving.any():
-        ratios = np.sqrt(np.abs(robust.diagonal()[moving] / result.diagonal()[moving]))
+        ratios = np.sqrt(np.abs(result.diagonal()[moving] / white.diagonal()[moving]))
         problem.notes.append(
             "The residuals look correlated, and the standard errors allow for it: they are "
             f"{ratios.min():.1f} to {ratios.max():.1f} times those for white noise."
         )
-    return robust
+    return result
+
+
+def covariance(problem: Problem, descent: Descent) -> np.ndarray:
+    """Over the free entries; those on a bound get zeros.
+
+    IPI's is the sandwich, as its Hessian alone misleads. This corrects `descent.pressed` and the point's
+    matrices in place.
+    """
+    point, size, ipi = descent.point, len(problem.plan.free), problem.horizons is not None
+    _settle_bounds(problem, descent)
+    if ipi and not point.c.has_spread:
+        point.matrices[1] = _ipi_spread(problem, point)
+    problem.pressed[0:size] = sides = [side if side != 2 else 0 for side in descent.pressed]
+    if bounded := any(sides):
+        _free_light_bounds(problem, point, ipi)
+    result, inflation = _inverse(problem, point, ipi)
+    added: np.ndarray | float = 0.0
+    if inflation > 1 / WEAK:
+        inner = [k for k in range(size) if not sides[k]]
+        _refuse_ridge(problem, point, inner)
+        before = point.matrices[0].copy()
+        _mend_weak_directions(problem, point, inner)
+        added = point.matrices[0] - before
+        point.matrices[1] += added
+        result, inflation = _inverse(problem, point, ipi)
+        if inflation == math.inf:
+            raise _undetermined(problem, point, inner, "some parameters cannot be separated; fix one of them")
+    if (spread := coloured_spread(problem, point)) is not None:
+        result = _under_colour(problem, point, result, spread + added)
+    if bounded:
+        result[np.flatnonzero(sides)] = result[:, np.flatnonzero(sides)] = 0
+    return result

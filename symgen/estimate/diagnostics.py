@@ -134,6 +134,8 @@ def _outliers(
     limit = critical(chance / len(seen), 0.7 * len(seen))
     if len(wild := np.flatnonzero(size > limit)):
         places = 1 + int((np.diff(wild) > 3).sum())  # one outlier also spoils the next predictions
+        worst = int(size.argmax())
+        first = int(wild[wild >= worst - 3][0])
         cure = (
             "The robust loss kept them, so they look like jumps in the system rather than faulty samples."
             if robust
@@ -142,7 +144,7 @@ def _outliers(
         yield Diagnostic(
             "outliers",
             f"{name} has outliers in {places} place{'s' * (places > 1)}, the worst {size.max():.3g} standard "
-            f"deviations off at {_where(series, int(size.argmax()))}. {cure}",
+            f"deviations off at {_where(series, first)}. {cure}",
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgen.errors import DataError, FitError, SpecError, suggest
 from symgen.estimate.colour import coloured_spread
-from symgen.estimate.optimise import Descent, descend
+from symgen.estimate.optimise import descend
 from symgen.estimate.plan import Plan, plan_for
 from symgen.estimate.problem import Point, Problem
 from symgen.estimate.response import deviations
@@ -102,7 +102,7 @@ def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float,
     quantity, width = _quantity(estimate, name), _deviations(estimate, level)
     value, reach = estimate.params[name], width * estimate.stderr[name]
     if name in estimate.on_bound:
-        return (value, math.nan) if value - quantity.lower < quantity.upper - value else (math.nan, value)
+        return (math.nan, value) if quantity.upper - value < value - quantity.lower else (value, math.nan)
     if math.isnan(reach):
         return math.nan, math.nan
     low, high = value - reach, value + reach
@@ -136,39 +136,52 @@ class _Tethered(Problem):
         return point.value
 
 
-def _end(problem: _Tethered, best: Descent, error: float, width: float, side: int) -> float:
-    """Where the root of twice the loss in log-likelihood reaches `width`, on one side of the best."""
-    quantity, theta = problem.quantity, best.point.theta
-    centre = quantity.at(theta)[0]
-    bound = quantity.upper if side > 0 else quantity.lower
-    inside, outside, target = (centre, 0.0), None, centre + side * width * error / 2
-    for _ in range(80):
-        if abs(inside[0] - bound) <= abs(centre - bound) / FARTHEST < math.inf:
+class _Stop(NamedTuple):
+    """A point of the profile."""
+
+    target: float
+    value: float  # of the quantity, a little short of the target
+    root: float  # of twice the loss in log-likelihood
+    theta: np.ndarray
+
+
+def _pulled(problem: _Tethered, best: Point, theta: np.ndarray, target: float, slack: float) -> _Stop:
+    problem.target, problem.slack = target, slack
+    found = descend(problem, problem.at(theta), TOLERANCE).point
+    loss = 2 * (found.value - best.value) - problem.stretch(found.theta)[0] ** 2
+    return _Stop(target, problem.quantity.at(found.theta)[0], math.sqrt(max(loss, 0)), found.theta)
+
+
+def _end(problem: _Tethered, best: Point, theta: np.ndarray, error: float, width: float, side: int) -> float:
+    """Where the profile's root reaches `width` on one side of the best: march out, then close in."""
+    quantity = problem.quantity
+    centre, bound = quantity.at(best.theta)[0], quantity.upper if side > 0 else quantity.lower
+    inside, outside, target = _Stop(centre, centre, 0, theta), None, centre + side * width * error / 2
+    for attempt in range(150):
+        near_bound = abs(inside.target - bound) <= abs(centre - bound) / FARTHEST < math.inf
+        if near_bound or abs(inside.value - centre) > FARTHEST * max(abs(centre), error):
             return bound
-        if abs(inside[0] - centre) > FARTHEST * max(abs(centre), error):
-            return bound
-        if side * (target - bound) > -abs(inside[0] - bound) / 5:
-            target = target if outside else bound + (inside[0] - bound) / 5
-        problem.target = target
-        problem.slack = min(max(abs(target - centre), error / 10), abs(target - bound) * 3) / 300
-        found = descend(problem, problem.at(theta), TOLERANCE).point
-        value = quantity.at(found.theta)[0]
-        root = math.sqrt(max(2 * (found.value - best.point.value) - problem.stretch(found.theta)[0] ** 2, 0))
-        if abs(root - width) < 2e-3:
-            return centre + (value - centre) * width / root
-        if root > width:
-            outside = value, root
-        elif side * (value - inside[0]) < 1e-3 * abs(target - inside[0]) and not outside:
-            return value  # the bounds of the parameters let it go no further
+        if not outside and side * (target - bound) > -abs(inside.target - bound) / 5:
+            target = bound + (inside.target - bound) / 5
+        slack = min(max(abs(target - centre), error / 10), 3 * abs(target - bound)) / (150 * max(width, 2))
+        stop = _pulled(problem, best, inside.theta, target, slack)
+        if abs(stop.root - width) < 1e-3 * width:
+            return centre + (stop.value - centre) * width / stop.root
+        if stop.root > width:
+            if abs(target - inside.target) < 1e-4 * max(abs(target - centre), error):
+                return inside.value  # the profile jumps here
+            outside = stop
+        elif not outside and side * (stop.value - inside.value) < 1e-3 * abs(target - inside.target):
+            return stop.value  # the bounds of the parameters let it go no further
         else:
-            inside, theta = (value, root), found.theta
-        if outside is None:
-            target = centre + (inside[0] - centre) * min(1.05 * width / max(inside[1], width / 9), 3)
+            inside, outside = stop, None if outside and target == outside.target else outside
+        if not outside:
+            target = centre + (target - centre) * min(1.05 * width / max(inside.root, width / 9), 3)
+        elif attempt % 4 == 3 and inside is stop:  # from so far off, the descent may have missed the profile
+            target = outside.target
         else:
-            share = (width - inside[1]) / (outside[1] - inside[1])
-            target = inside[0] + (outside[0] - inside[0]) * min(max(share, 0.03), 0.97)
-            if abs(outside[0] - inside[0]) < 1e-4 * abs(target - centre):
-                return target
+            share = (width - inside.root) / (outside.root - inside.root)
+            target = inside.target + (outside.target - inside.target) * min(max(share, 0.1), 0.9)
     raise FitError(f"the profile of {quantity.name} did not settle; use its standard error instead")
 
 
@@ -216,5 +229,16 @@ def profile(estimate: Estimate, name: str, level: float = 0.95, data: Any = None
         raise FitError(f"the likelihood has no maximum near this fit: {best.outcome.value}")
     error, inflation = _first_guess(problem, best.point)
     problem.rescale(False)
-    low, high = (float(_end(problem, best, error, width * inflation, side)) for side in (-1, 1))
-    return low, high
+    starts = [best.point.theta]
+    if name not in quantity.plan.names:  # a noise gain of 0 is a saddle, from which no step would lift it
+        for other in estimate.on_bound:
+            if _quantity(estimate, other).power == 2 and math.isfinite(
+                high := profile(estimate, other, level, data)[1]
+            ):
+                starts.append(np.where(np.array(quantity.plan.names) == other, high / 2, best.point.theta))
+    ends = [
+        _end(problem, best.point, start, error, width * inflation, side)
+        for start in starts
+        for side in (-1, 1)
+    ]
+    return float(min(ends)), float(max(ends))

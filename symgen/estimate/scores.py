@@ -55,7 +55,7 @@ def longest_head(problem: Problem) -> int:
     return max(BUDGET // (width * len(problem.runs.records)), FEWEST)
 
 
-def of_scale(problem: Problem, theta: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def _of_scale(problem: Problem, theta: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """The part of a Gauss-Newton matrix that the common scale of all noise accounts for."""
     if problem.plan.scale is None:
         return np.zeros_like(matrix)
@@ -65,7 +65,7 @@ def of_scale(problem: Problem, theta: np.ndarray, matrix: np.ndarray) -> np.ndar
 
 
 def on_head(problem: Problem, point: Point, length: int) -> Head:
-    scale = of_scale(problem, point.theta, point.matrices[0]) if problem.horizons else 0 * point.matrices[0]
+    scale = _of_scale(problem, point.theta, point.matrices[0]) if problem.horizons else 0 * point.matrices[0]
     if length >= problem.runs.longest:
         return Head(point.matrices[0], scale, point.c.count)
     limit, problem.c.limit = problem.c.limit, length
