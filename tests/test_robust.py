@@ -71,6 +71,13 @@ def test_a_model_with_no_sample_noise():
     assert_close(fit, fitted(SECOND, y, fixed={"R_d": 0}), ("c0", "a0", "a1"))
 
 
+def test_rounding_in_a_quiet_step_test_is_no_outlier():
+    u = (np.arange(1000) > 100) * 1.0
+    y = np.round(LAG.system().response(np.arange(1000) * LAG.dt, u) * 50) / 50
+    y[600] += 0.2
+    assert np.flatnonzero(np.isnan(fitted(LAG, y, u, loss="robust").data[0].y)).tolist() == [600]
+
+
 def test_clean_data_give_the_ordinary_fit():
     y = spoilt(SECOND, 0)[0]
     fit = fitted(SECOND, y, loss="robust")

@@ -128,7 +128,7 @@ def _inverse(problem: Problem, point: Point, sandwich: bool) -> tuple[np.ndarray
 def _free_light_bounds(problem: Problem, point: Point, sandwich: bool) -> None:
     """Count the uncertainty of entries that only chance has put on a bound, as the truth may lie off it."""
     held = list(problem.pressed)
-    light = [k for k, side in enumerate(held) if side and problem.plan.power[k] == 1]
+    light = [k for k, side in enumerate(held) if side and problem.plan.power[k] != 2]
     if not light:
         return
     for k in light:

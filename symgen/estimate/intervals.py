@@ -176,7 +176,10 @@ def _end(problem: _Tethered, best: Point, theta: np.ndarray, error: float, width
         else:
             inside, outside = stop, None if outside and target == outside.target else outside
         if not outside:
-            target = centre + (target - centre) * min(1.05 * width / max(inside.root, width / 9), 3)
+            needed = width / max(inside.root, width / 3)
+            target = centre + (target - centre) * min(
+                needed * 1.05 ** (attempt + 1), 3
+            )  # faster on a plateau
         elif attempt % 4 == 3 and inside is stop:  # from so far off, the descent may have missed the profile
             target = outside.target
         else:

@@ -27,6 +27,12 @@ SUSPECT = 0.15  # a share of rejections that speaks of a misfit
 Masks = list[np.ndarray]  # for each run, (samples, outputs): True where a sample is rejected
 
 
+def _quantum(x: np.ndarray) -> float:
+    """The finest step between the values of a signal, which rounding may have moved it by."""
+    steps = np.diff(np.unique(x[np.isfinite(x)][:: len(x) // 20_000 + 1].astype(float)))
+    return float(steps.min()) if len(steps) > 2 else 0.0
+
+
 def _gross(y: np.ndarray) -> np.ndarray:
     """Hampel's test, which needs no model. It protects the first fit, which may readmit these samples."""
     mask = np.zeros(y.shape, bool)
@@ -35,7 +41,8 @@ def _gross(y: np.ndarray) -> np.ndarray:
         if len(rows) < 2 * WINDOW:
             continue
         x, half = column[rows].astype(float), WINDOW // 2
-        floor, windows = robust_scale(np.diff(x)), sliding_window_view(np.pad(x, half, "reflect"), WINDOW)
+        floor = max(robust_scale(np.diff(x)), _quantum(x))
+        windows = sliding_window_view(np.pad(x, half, "reflect"), WINDOW)
         for first in range(0, len(x), 1 << 16):
             part = np.sort(windows[(span := slice(first, first + (1 << 16)))], axis=1)
             scale = np.maximum((part[:, -4] - part[:, 3]) / 1.35, floor)  # from the quartiles
@@ -51,8 +58,10 @@ def _without(record: Record, mask: np.ndarray) -> Record:
     return kept
 
 
-def _surprises(estimate: Estimate, run: int, record: Record, mask: np.ndarray) -> np.ndarray:
-    """How far each sample lies from what all the other kept samples say of it, in standard deviations."""
+def _surprises(
+    estimate: Estimate, run: int, record: Record, mask: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each sample lies from what the other kept samples say of it: as measured, and in deviations."""
     kernel, kept = estimate.kernel, _without(record, mask)[:]
     given = 0 if record.yerr is None else np.nan_to_num(record.yerr) ** 2.0
     noise = kernel.continuous(estimate.theta, record.dt).R + given
@@ -62,7 +71,8 @@ def _surprises(estimate: Estimate, run: int, record: Record, mask: np.ndarray) -
             noise, kept.yerr = noise + lack, np.broadcast_to(np.sqrt(given + lack), mask.shape)
     mean, deviation, _ = course_of(estimate, kept, run).estimate(estimate.start_mode, SMOOTH)
     variance = noise + np.where(mask, 1, -1) * deviation**2  # a kept sample draws the smoother to itself
-    return np.abs(record.y - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
+    variance, distance = np.where(variance > 0, variance, np.inf), np.abs(record.y - mean)
+    return distance * np.where(mask, 1, noise / variance), distance / np.sqrt(variance)
 
 
 def _worst_nearby(size: np.ndarray, reach: int) -> np.ndarray:
@@ -77,13 +87,19 @@ def _screened(estimate: Estimate, records: Sequence[Record], masks: Masks) -> Ma
     Under a noise model an outlier makes its neighbours look wrong too, so each sweep takes only the worst.
     """
     facts = estimate.kernel.facts
+    quanta = [np.array([_quantum(column) for column in record.y.T]) for record in records]
     for _ in range(SWEEPS):
-        sizes = [_surprises(estimate, run, *pair) for run, pair in enumerate(zip(records, masks))]
+        distances, sizes = zip(
+            *(_surprises(estimate, run, *pair) for run, pair in enumerate(zip(records, masks)))
+        )
         limits = []
         for column in np.concatenate(sizes).T:
             seen = column[np.isfinite(column)]
             limits.append(robust_scale(seen) * critical(FALSE_ALARMS / len(seen), 0.7 * len(seen)))
-        before, masks = masks, [size > limits for size in sizes]
+        before = masks
+        masks = [
+            (size > limits) & (far > 2 * quantum) for size, far, quantum in zip(sizes, distances, quanta)
+        ]
         for size, mask, old in zip(sizes, masks, before) if facts.noises else ():
             mask &= old | _worst_nearby(np.where(mask & ~old, size, 0), facts.states + 1)
         if all(map(np.array_equal, before, masks)):
