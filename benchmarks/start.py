@@ -118,32 +118,32 @@ def case(name, seed):
     return symgen.tf(poles=order, zeros=zeros, input=measured), symgen.Record(y, u, dt=DT), truth
 
 
-def reference(model, record, truth, **options):
-    """The criterion reached from the truth. A limit on the iterations switches off any further start."""
+def reached(model, record, **options):
+    """A fit's criterion and its value; for a fit that was refused, the value where it ended."""
     try:
-        return model.fit(record, start=truth, max_iter=1000, threads=1, **options).history[-1]
+        fit = model.fit(record, threads=1, **options)
     except symgen.SymgenError as error:
-        return model.objective(record, **options)(error.last or truth | {"y_offset": 0}).value
+        criterion = options.get("criterion", "ml" if record.inputs else "ipi")
+        cost = model.objective(record, criterion=criterion)
+        return criterion, cost([error.last[name] for name in cost.names]).value, True
+    return fit.criterion, fit.history[-1], False
 
 
 def optimum(options):
-    print("case          successes  median ms  worst ms  failed seeds (nats above)")
+    print("case          successes  refused  median ms  worst ms  failed seeds (nats above)")
     for name in options.cases.split(","):
-        failures, seconds, models = [], [], {}
+        failures, seconds, models, refusals = [], [], {}, 0
         for seed in range(options.seed, options.seed + options.systems):
             model, record, truth = case(name, seed)
             model = models.setdefault(model.name, model)
             model.kernel.library()
-            try:
-                fit, spent = timed(lambda: model.fit(record, threads=1))  # noqa: B023
-            except symgen.SymgenError as error:
-                failures.append(f"{seed} ({type(error).__name__})")
-                continue
-            seconds.append(1e3 * spent)
-            gap = fit.history[-1] - reference(model, record, truth, criterion=fit.criterion)
-            failures += [f"{seed} ({gap:.1f})"] * (not gap < 1)
-        count = f"{options.systems - len(failures)}/{options.systems}"
-        print(f"{name:14}{count:>9}{np.median(seconds):11.1f}{max(seconds):10.0f} ", *failures, flush=True)
+            (criterion, value, refused), spent = timed(lambda: reached(model, record))  # noqa: B023
+            # A limit on the iterations switches off any further start.
+            gap = value - reached(model, record, start=truth, max_iter=300, criterion=criterion)[1]
+            failures += [f"{seed} ({'refused, ' * refused}{gap:.1f})"] * (refused or not gap < 1)
+            seconds, refusals = [*seconds, 1e3 * spent], refusals + refused
+        count, times = f"{options.systems - len(failures)}/{options.systems}", np.quantile(seconds, [0.5, 1])
+        print(f"{name:14}{count:>9}{refusals:9}{times[0]:11.1f}{times[1]:10.0f} ", *failures, flush=True)
 
 
 def well_excited(rng, order, measured):

@@ -122,7 +122,7 @@ class Symmetries:
         return any(len(zeros) > 2 or len(_right(zeros)) or self.signed for zeros in paths)
 
 
-def _mirrored(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarray | None:
+def minimum_phase(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarray | None:
     """theta with its zeros in the left half-plane, by Newton's method; None if the family cannot have them there."""
     kernel, free = symmetries.kernel, symmetries.free
     model = kernel.continuous(theta, dt)
@@ -138,6 +138,17 @@ def _mirrored(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarra
         _, noise, poles = transfer(kernel, moved, s)
         return np.column_stack([noise[:, 0], np.exp(poles), np.full(len(s), moved.R[0])])
 
+    def slope(values: np.ndarray, here: np.ndarray, size: np.ndarray, k: int) -> np.ndarray:
+        """By a difference that is long enough to show, as a value on its bound gives no hint of its size."""
+        moved, step = values.copy(), 1e-6 * abs(values[k]) or 1e-100
+        for _ in range(60):
+            moved[k] = values[k] + step
+            change = ((shown(moved) - here) / size).ravel().view(float)
+            if not abs(change).max() < 1e-9:
+                break
+            step *= 1e3
+        return np.nan_to_num(change / step, posinf=0, neginf=0)
+
     for sign in (1, -1):  # keep the gain at high frequencies, or the static one
         wanted = shown(theta)
         for k, zeros in paths.items():
@@ -150,11 +161,10 @@ def _mirrored(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarra
             error = ((wanted - here) / size).ravel().view(float)
             if not 1e-8 < (worst := abs(error).max()) < np.inf:
                 break
-            steps = 1e-6 * np.maximum(abs(trial), abs(theta))[free, None] * np.eye(len(theta))[free]
-            slopes = np.array([((shown(trial + step) - here) / size).ravel().view(float) for step in steps])
+            slopes = np.array([slope(trial, here, size, k) for k in free])
             unit = np.linalg.norm(slopes, axis=1) + 1e-300
             move = np.linalg.lstsq(slopes.T / unit, error, rcond=1e-8)[0] / unit
-            trial[free] = np.clip((trial + move @ steps)[free], low, high)
+            trial[free] = np.clip(trial[free] + move, low, high)
         if worst < 1e-6:
             return trial
     return None
@@ -189,7 +199,7 @@ def conventional(
     symmetries, note = remembered(kernel, problem.plan, Symmetries), NOTE
     with np.errstate(all="ignore"):
         if symmetries.mirrors:
-            mirrored = _mirrored(symmetries, theta, problem.runs.records[0].dt)
+            mirrored = minimum_phase(symmetries, theta, problem.runs.records[0].dt)
             theta, note = (theta, UNMIRRORED) if mirrored is None else (mirrored, NOTE)
         if searched and len(sections := symmetries.sections):
             theta = theta.copy()

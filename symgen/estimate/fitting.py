@@ -16,7 +16,7 @@ from symgen.estimate.plan import known_names, plan_for
 from symgen.estimate.problem import Problem
 from symgen.estimate.result import unknowns
 from symgen.estimate.runs import Runs
-from symgen.estimate.start import doubt, search
+from symgen.estimate.start import Search, doubt
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
 from symgen.mdb import Record
 from symgen.spec.schema import number
@@ -136,11 +136,11 @@ class _Fitter:
         if given and (options.max_iter or self._as_expected(given)):
             return given
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
-        starts = search(problem, self.hints, _wishes(problem, options), reached, undecided, self.stationary)
-        best = finish(starts[0], [])
-        for theta in starts[1:] if self.ipi else []:  # IPI may rank close optima otherwise
-            if best.converged and problem.horizons and (other := self.solve(theta)).converged:
-                best = other if other.point.value < best.point.value - 0.5 else best
+        search = Search(problem, self.hints, undecided)
+        best = finish(search.by_likelihood(_wishes(problem, options), reached, self.stationary), [])
+        if problem.horizons and search.doubted:  # IPI may rank close optima otherwise
+            other = self.solve(search.again(best.point.theta))
+            return other if other.converged or not best.converged else best
         return best
 
     def _stages(self) -> list[int]:

@@ -1,5 +1,5 @@
 """The automatic start: a black-box estimate mapped onto the parameters, and further starts while in doubt."""
 
-from symgen.estimate.start.search import search
+from symgen.estimate.start.search import Search
 
-__all__ = ["search"]
+__all__ = ["Search"]

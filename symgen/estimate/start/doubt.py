@@ -7,7 +7,7 @@ import numpy as np
 from symgen.estimate.optimise import Descent
 from symgen.estimate.problem import Problem
 from symgen.kernel import build
-from symgen.kernel.kernel import doubles
+from symgen.kernel.kernel import PREDICTOR, STATIONARY, doubles
 
 HEAD = 1 << 14  # samples whose residuals are looked at
 COLOURED = 3.8  # standard deviations
@@ -59,6 +59,16 @@ def looseness(problem: Problem, best: Descent) -> float:
         if scale[k] != 1 and index not in delays and not (several and plan.power[k] == 1):
             worst = max(worst, math.sqrt(abs(variance)) / (abs(values[index]) or 1e-300))
     return worst
+
+
+def illusory(problem: Problem, descent: Descent) -> bool:
+    """Whether a stationary likelihood exceeds that of a free start, which only rounding at wild values can do."""
+    if problem.c.initial != STATIONARY or problem.horizons:
+        return False
+    problem.c.initial = PREDICTOR
+    free = problem.at(descent.point.theta)
+    problem.c.initial = STATIONARY
+    return not free.value < descent.point.value + 10 * len(free.states)
 
 
 def aliased(problem: Problem, descent: Descent) -> bool:

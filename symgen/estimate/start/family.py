@@ -58,6 +58,10 @@ class Family:
         self.fixed[self.free] = np.nan
         self.reference = generic_point(kernel, plan)
         self.blocks = blocks_of(kernel.continuous(self.reference, 1.0), facts.sampled)
+        self.states = {
+            driven: [state for block in self.blocks if block.driven == driven for state in block.states]
+            for driven in (True, False)
+        }
         moving = kernel.continuous(self.reference, 1.0, True).delays[1:][self.free].any(axis=0)
         self.late = sorted(
             {k for k, moves in zip(facts.channels, moving) if moves}
@@ -127,10 +131,9 @@ class Family:
         result[self.free] = np.minimum(np.maximum(theta[self.free], self.lower), self.upper)
         return result
 
-    def order(self, driven: bool) -> tuple[int, int]:
-        """Of the blocks that an input drives, or of the others: all their poles, and those that are not at 0."""
-        blocks = [block for block in self.blocks if block.driven == driven]
-        return sum(len(block.states) for block in blocks), sum(block.order for block in blocks)
+    def order(self, driven: bool) -> int:
+        """The poles, apart from those at 0, of the blocks that an input drives, or of the others."""
+        return sum(block.order for block in self.blocks if block.driven == driven)
 
     def coefficients(self, driven: Poles, others: Poles, dt: float) -> np.ndarray:
         """Deal the poles out to the blocks, in order, and give each block's polynomial."""

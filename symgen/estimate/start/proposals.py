@@ -12,7 +12,7 @@ from symgen.estimate.problem import Problem
 from symgen.estimate.start.blackbox import Response, Spectrum, Target, response_target, spectrum_target
 from symgen.estimate.start.delays import likely_delays
 from symgen.estimate.start.family import Family
-from symgen.estimate.start.rational import Equations, Poles, Rational, order_of, trimmed
+from symgen.estimate.start.rational import FASTEST, Equations, Poles, Rational, mirrored, order_of, trimmed
 from symgen.estimate.start.signals import lines, signals
 from symgen.estimate.start.subspace import subspace_poles
 
@@ -31,7 +31,7 @@ class Proposer:
         self.runs = runs = signals(list(problem.runs.records), samples, problem.runs.regular)
         self.dt, self.inputs = runs[0].dt, len(runs[0].u)
         self.slowest = 2 * math.pi / runs[0].y.shape[1]
-        self.order = self.family.order(self.inputs > 0)[0]
+        self.order = len(self.family.states[self.inputs > 0])
         self.width = 0.02 if thorough or self.order > 2 else 0.05
         self.random = random.Random(0)
         self.sizes = [math.sqrt(v) or 1.0 for v in problem.runs.variances]
@@ -79,7 +79,7 @@ class Proposer:
 
     def _moving(self, poles: Poles, driven: bool) -> Poles:
         """Slowest first, and without those that stand for the family's integrators."""
-        return trimmed(sorted(poles, key=abs, reverse=True), self.family.order(driven)[1])[::-1]
+        return trimmed(sorted(poles, key=abs, reverse=True), self.family.order(driven))[::-1]
 
     def _target(self, sketch: Sketch, vary: bool) -> tuple[Target, Poles, Poles]:
         """With the poles that the inputs drive, and the others."""
@@ -88,7 +88,7 @@ class Proposer:
             return spectrum_target(self.spectrum, fit, self.dt), [], self._moving(fit.poles, False)
         noise, others = None, list[complex]()
         if self.problem.kernel.facts.noises:
-            spectrum, order = response.noise(fit), self.family.order(False)[0]
+            spectrum, order = response.noise(fit), len(self.family.states[False])
             noise = spectrum.bands.angles, spectrum.power
             if order:
                 colour = spectrum.equations.fit_order(order)
@@ -124,6 +124,12 @@ class Proposer:
         if not family.match(theta, target, coefficients, release, hints) and not family.dimensional:
             theta = family.within(family.reference)
             family.match(theta, target, coefficients, release, hints)
+        if release and self.order > 2 and all(pole.real < 0 for pole in driven):
+            # A pole may have crossed the axis, which a spectrum does not show.
+            ends = [self.poles_at(theta, kind) for kind in (True, False)]
+            if any(pole.real > 0 for pole in ends[0] + ends[1]):
+                driven, others = (self._moving(mirrored(ends[not kind]), kind) for kind in (True, False))
+                family.match(theta, target, family.coefficients(driven, others, self.dt), False, hints)
         return theta
 
     def first(self) -> Sketch:
@@ -138,9 +144,11 @@ class Proposer:
             return self.sketch((), extra)
         return Sketch(None, equations, equations.pruned(fit, self.order) if extra else fit)
 
-    def planned(self) -> Iterator[np.ndarray]:
+    def planned(self, with_first: bool) -> Iterator[np.ndarray]:
         """The other black-box fits."""
         delays = self.delays[0]
+        if with_first:
+            yield self.mapped(self.first())
         yield self.mapped(self.sketch(delays, 2))
         if not self.inputs:
             yield self.mapped(self._subspace(0) if len(self.runs[0].y) == 1 else self.sketch(delays))
@@ -181,21 +189,12 @@ class Proposer:
     def varied(self, theta: np.ndarray, peaks: list[float]) -> np.ndarray:
         """A start that keeps some of theta's poles. `peaks` are frequencies at which it leaves much unexplained."""
         family, chance, driven = self.family, self.random, self.inputs > 0
-        model = self.problem.kernel.continuous(theta, self.dt)
-        if chance.random() < 0.1 or not np.isfinite(model.F).all():
+        if chance.random() < 0.1:
             reach = chance.choice((0.3, 1))
-            return family.within(
-                theta[: len(family.fixed)] * [math.exp(chance.gauss(0, reach)) for _ in family.fixed]
-            )
-        poles = [
-            complex(max(pole.real, -6), min(pole.imag, 3))
-            for block in family.blocks
-            if block.driven == driven
-            for pole in (
-                np.linalg.eigvals(model.F[np.ix_(block.states, block.states)]) * self.dt + 0j
-            ).tolist()
-            if pole.imag >= 0
-        ]
+            moved = theta[: len(family.fixed)] * [math.exp(chance.gauss(0, reach)) for _ in family.fixed]
+            if all(len(block.states) <= 2 for block in family.blocks):  # a longer one would turn unstable
+                return family.within(moved)
+        poles = self.poles_at(theta, driven)
         delays = self.delays[0]
         if family.late:
             near = (d * math.exp(chance.gauss(0, 0.2)) + chance.gauss(0, 1) for d in self._delays_at(theta))
@@ -203,12 +202,36 @@ class Proposer:
             delays = chance.choice([moved, moved, chance.choice(self.delays)])
         stable = all(pole.real <= 0 for pole in poles) or chance.random() < 0.3
         if stable:
-            poles = [complex(-abs(pole.real), pole.imag) for pole in poles]
-        if not driven or not self.problem.kernel.facts.noises:
-            response = self.response(delays) if driven else None
-            equations = response.equations if response else self.spectrum.equations
-        else:
-            response = self.response(delays)
-            equations = response.whitened(response.noise(response.equations.fit(poles, 0)))
+            poles = mirrored(poles)
+        response, equations = self._equations(delays, poles)
         fit = equations.fit(self._changed(poles, peaks), chance.choice((0, 0, 3)), stable)
         return self.mapped(Sketch(response, equations, fit), chance.random() < 0.4, True)
+
+    def _equations(self, delays: tuple[int, ...], poles: Poles) -> tuple[Response | None, Equations]:
+        """Weighted, if the family has a disturbance, by the inverse of what a fit with these poles leaves."""
+        if not self.inputs:
+            return None, self.spectrum.equations
+        response = self.response(delays)
+        if not self.problem.kernel.facts.noises:
+            return response, response.equations
+        return response, response.whitened(response.noise(response.equations.fit(poles, 0)))
+
+    def poles_at(self, theta: np.ndarray, driven: bool) -> Poles:
+        """Of the blocks that an input drives, or of the others."""
+        F = self.problem.kernel.continuous(theta, self.dt).F * self.dt
+        states = self.family.states[driven]
+        if not states or not np.isfinite(F).all():
+            return []
+        poles = np.linalg.eigvals(F if len(states) == len(F) else F[np.ix_(states, states)]).tolist()
+        return [complex(min(max(p.real, -FASTEST), FASTEST), min(p.imag, 3)) for p in poles if p.imag >= 0]
+
+    def weakest(self, theta: np.ndarray) -> float:
+        """About the nats that a black box with theta's poles loses with the pole, or pair, that matters least."""
+        poles = self.poles_at(theta, self.inputs > 0)
+        delays = tuple(map(int, self._delays_at(theta))) if self.family.late else self.delays[0]
+        equations, stable = self._equations(delays, poles)[1], not self.inputs
+        whole = equations.fit(poles, 0).cost
+        losses = (
+            equations.fit(poles[:k] + poles[k + 1 :], 2, stable).cost - whole for k in range(len(poles))
+        )
+        return min(losses, default=math.inf) * len(equations.angles) * (1 if self.inputs else 0.6)

@@ -20,6 +20,11 @@ def order_of(poles: Poles) -> int:
     return sum(2 if pole.imag else 1 for pole in poles)
 
 
+def mirrored(poles: Poles) -> Poles:
+    """All in the left half-plane."""
+    return [complex(-abs(pole.real), pole.imag) for pole in poles]
+
+
 def trimmed(poles: Poles, order: int) -> Poles:
     """The first poles, up to this order. A pair that does not fit leaves one real pole."""
     kept = []

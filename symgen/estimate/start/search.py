@@ -1,145 +1,164 @@
 """Descend from one start after another, for as long as the best optimum is in doubt."""
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
 from symgen.estimate import choices
+from symgen.estimate.conventions import Symmetries, minimum_phase
 from symgen.estimate.optimise import Descent
+from symgen.estimate.probes import remembered
 from symgen.estimate.problem import Problem
 from symgen.estimate.start import doubt
 from symgen.estimate.start.proposals import Proposer
 from symgen.kernel.kernel import PREDICTOR, STATIONARY
 
-FIRST_LOOK = 4096  # samples behind the first black box
-SAME = 0.3  # nats between optima that count as one
+FIRST_LOOK = 4096  # samples behind the first black box of a small family
+STEPS = 30  # of a descent, before it must show that it may win
 ROUGH = 0.02  # nats: the tolerance of these descents
-BUDGET = 2e9  # about the nanoseconds after which no further start is tried
-FINALISTS = 3
+SAME = 0.3  # nats between optima that count as one
 ALIAS = 10  # nats by which a pole beyond the Nyquist frequency must be better
+NEEDED = 25  # nats: a pole that explains less may be fitting noise
+BUDGET = 2e9  # about the nanoseconds after which no further start is tried
 
 
-class _Search:
-    def __init__(self, problem: Problem, theta: np.ndarray, undecided: list[int], stationary: bool) -> None:
-        self.problem, self.theta, self.undecided, self.stationary = problem, theta, undecided, stationary
-        self.samples = min(problem.c.limit or math.inf, problem.runs.longest)
-        self.best: Descent
-        self.rank, self.aliased = math.inf, False
+class Search:
+    """`theta` supplies the offsets. The holds of the `undecided` inputs are left at what fits best."""
+
+    best: Descent
+
+    def __init__(self, problem: Problem, theta: np.ndarray, undecided: list[int]) -> None:
+        self.problem, self.theta, self.undecided = problem, theta, undecided
+        self.samples = min(problem.c.limit or problem.runs.longest, problem.runs.longest)
+        self.doubted = False
+        self._begin()
+
+    def _begin(self) -> None:
         self.found: list[Descent] = []
+        self.rank, self.aliased = math.inf, False
         self.tried = self.improved = 0  # starts so far, and when the best was found
-        self.spent_before = problem.evaluations
+        self.spent_before = self.problem.evaluations
 
-    def attempt(self, parameters: np.ndarray, steps: int = 40) -> None:
+    @cached_property
+    def proposer(self) -> Proposer:
+        return Proposer(self.problem, self.samples, True)
+
+    def _attempt(self, parameters: np.ndarray) -> None:
         problem, theta = self.problem, self.theta.copy()
         theta[: len(parameters)] = parameters
-        solve = partial(choices.settled, problem, tol=ROUGH, max_iter=steps)
+        solve = partial(choices.settled, problem, tol=ROUGH, max_iter=STEPS)
         result = solve(theta)
-        for _ in range(3):  # a slow descent goes on only if it may win
-            if result.converged or result.point.status:
-                break
-            if self.found and result.point.value > self.best.point.value + 3:
+        for _ in range(3):
+            if result.converged or result.point.status or result.point.value > self.rank + 3:
                 break
             result = solve(result.point.theta)
         self.tried += 1
-        lead = self.rank - result.point.value - 2 * (not result.converged) if self.found else math.inf
-        aliased = lead > 0 and doubt.aliased(problem, result)
-        lead -= ALIAS * aliased
+        rank = result.point.value + 2 * (not result.converged)
+        if self.found and rank < self.rank - 10 and doubt.illusory(problem, result):
+            return
+        aliased = rank < self.rank and doubt.aliased(problem, result)
+        lead = self.rank - rank - ALIAS * aliased if self.found else math.inf
         if lead > SAME:
             self.improved = self.tried
             if self.undecided and not result.point.status:
-                holds = list(problem.linear)
                 result = choices.choose_holds(problem, self.undecided, solve, result)
-                self.found = self.found if holds == list(problem.linear) else []
         if lead > 2 * ROUGH:  # in a tie the earlier start stays, as it may be the user's
             self.best, self.aliased = result, aliased
             self.rank = result.point.value + 2 * (not result.converged) + ALIAS * aliased
         self.found.append(result)
 
-    def patience(self) -> int:
+    def _patience(self) -> int:
         """How many starts in a row must bring nothing better."""
         problem, best = self.problem, self.best
-        states = problem.kernel.facts.states
+        states, theta = problem.kernel.facts.states, best.point.theta
         if not best.converged or self.aliased:
             return 10 + 8 * states
         looseness = doubt.looseness(problem, best)
-        if looseness > (0.8 if states <= 2 else 0.3):
+        if states <= 2:
+            weak = looseness > 0.8
+        else:
+            weak = (
+                looseness > (3 if self.proposer.order == states else 0.5)
+                or self.proposer.weakest(theta) < NEEDED
+            )
+        if weak:
             return 4 + 6 * states
-        if doubt.coloured(problem, best.point.theta):
-            return 4 + 4 * states
-        return 0
+        return 4 + 4 * states if doubt.coloured(problem, theta) else 0
 
-    def exhausted(self) -> bool:
+    def _exhausted(self) -> bool:
         """Work is counted, not timed, so that the same data always give the same answer."""
         problem = self.problem
         states, size = problem.kernel.facts.states, len(problem.plan.free)
-        outputs, values = len(problem.kernel.spec.outputs), max(self.best.point.c.count, self.samples)
-        each = (
-            (size + states) * (size + 4 * states) / 30 * (1 if problem.runs.regular and outputs == 1 else 6)
-        )
+        steady = problem.runs.regular and len(problem.kernel.spec.outputs) == 1
+        each = (size + states) * (size + 4 * states) / (30 if steady else 5)
+        values = self.samples if self.best.point.status else self.best.point.c.count
         cost = (problem.evaluations - self.spent_before) * (3e4 + values * each)
         return cost > BUDGET and (self.best.converged or self.tried > 3)
 
-    def finalists(self) -> list[np.ndarray]:
-        """The best optimum, then others that another criterion might prefer."""
-        chosen = [self.best]
-        for other in sorted(self.found, key=lambda descent: descent.point.value):
-            distinct = all(abs(other.point.value - kept.point.value) > SAME / 3 for kept in chosen)
-            if distinct and other.point.value < chosen[0].point.value + 4 and len(chosen) < FINALISTS:
-                chosen += [other] * (not doubt.aliased(self.problem, other))
-        return [descent.point.theta for descent in chosen]
-
-    def run(self, hints: np.ndarray | None, reached: np.ndarray | None) -> None:
-        problem = self.problem
-        if reached is not None:
-            self.attempt(reached)
-            if not self.patience():
-                return
-        if problem.kernel.facts.states > 2 or any(problem.kernel.facts.delayed):
-            look = self.samples
-        else:
-            look = min(self.samples, FIRST_LOOK)
-        proposer = Proposer(problem, int(look), False)
-        sketch = proposer.first()
-        if hints is not None:
-            self.attempt(proposer.mapped(sketch, hints=hints))
-        if hints is None or self.patience():
-            self.attempt(proposer.mapped(sketch))
-        if not (patience := self.patience()):
-            return
-        if look < self.samples:
-            proposer = Proposer(problem, int(self.samples), True)
-            self.attempt(proposer.mapped(proposer.first()))
-        planned, judged, peaks = proposer.planned(), 0, None
-        while not self.exhausted():
+    def _persist(self, planned: Iterator[np.ndarray], patience: int) -> None:
+        """The planned starts, then variations on the best. Under the likelihood, each new best is judged anew."""
+        problem, judged, peaks = self.problem, self.improved, None
+        symmetries = remembered(problem.kernel, problem.plan, Symmetries)
+        mirrored = None
+        while not self._exhausted():
+            theta = self.best.point.theta
             if judged != self.improved:
-                judged, patience, peaks = self.improved, self.patience(), None
+                judged, peaks = self.improved, None
+                patience = patience if problem.horizons else self._patience()
             if self.tried - self.improved >= patience:
                 return
+            if symmetries.mirrors and mirrored != judged and not self.best.point.status:
+                # With a zero on the wrong side, a descent can end against a bound.
+                mirrored, start = judged, minimum_phase(symmetries, theta, self.proposer.dt)
+                if start is not None and start is not theta:
+                    self._attempt(start)
+                    continue
             if (start := next(planned, None)) is None:
-                theta = self.best.point.theta
                 if peaks is None:
                     peaks = [] if self.best.point.status else doubt.peaks(problem, theta)
-                start = proposer.varied(theta, peaks)
-            self.attempt(start)
+                start = self.proposer.varied(theta, peaks)
+            self._attempt(start)
 
+    @np.errstate(all="ignore")
+    def by_likelihood(
+        self, hints: np.ndarray | None, reached: np.ndarray | None, stationary: bool
+    ) -> np.ndarray:
+        """A theta near the best optimum of the likelihood.
 
-def search(
-    problem: Problem,
-    theta: np.ndarray,
-    hints: np.ndarray | None,
-    reached: np.ndarray | None,
-    undecided: list[int],
-    stationary: bool,
-) -> list[np.ndarray]:
-    """Values of theta near the best optima of the likelihood, the best first.
+        `hints` has the parameters, then the derived quantities, with NaN where no start is given. `reached` is
+        where a full start led.
+        """
+        problem, facts = self.problem, self.problem.kernel.facts
+        problem.use_likelihood()
+        problem.c.initial = STATIONARY if stationary else PREDICTOR
+        if reached is not None:
+            self._attempt(reached)
+            if not self._patience():
+                return self.best.point.theta
+        quick = facts.states <= 2 and not any(facts.delayed)
+        first = Proposer(problem, min(self.samples, FIRST_LOOK), False) if quick else self.proposer
+        sketch = first.first()
+        if hints is not None:
+            self._attempt(first.mapped(sketch, hints=hints))
+        if hints is None or self._patience():
+            self._attempt(first.mapped(sketch))
+        if patience := self._patience():
+            self._persist(self.proposer.planned(quick), patience)
+            self.doubted = self._patience() > 0
+        return self.best.point.theta
 
-    `theta` supplies the offsets. `hints` has the parameters, then the derived quantities, with NaN where no start
-    is given. `reached` is where a full start led. The holds of the `undecided` inputs are left at what fits best.
-    """
-    problem.use_likelihood()
-    problem.c.initial = STATIONARY if stationary else PREDICTOR
-    state = _Search(problem, theta, undecided, stationary)
-    with np.errstate(all="ignore"):
-        state.run(hints, reached)
-    return state.finalists()
+    @np.errstate(all="ignore")
+    def again(self, theta: np.ndarray) -> np.ndarray:
+        """The best optimum of the problem's present criterion, from theta and from the likelihood's close ones."""
+        rivals: list[Descent] = []
+        for other in sorted(self.found, key=lambda descent: descent.point.value):
+            apart = not rivals or other.point.value > rivals[-1].point.value + SAME / 2
+            if apart and other.point.value < self.rank + NEEDED:
+                rivals.append(other)
+        self._begin()
+        self._attempt(theta)
+        starts = [rival.point.theta for rival in rivals[1:12]]
+        self._persist(iter(starts), len(starts) + self.problem.kernel.facts.states**2)
+        return self.best.point.theta
