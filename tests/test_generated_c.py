@@ -1,0 +1,76 @@
+"""The output of `symgen generate` from C alone, and the generated C on other processors."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from families import FAMILIES
+
+import symgen
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+
+
+def run(*command, folder=None, given=""):
+    done = subprocess.run(list(map(str, command)), cwd=folder, input=given, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", ["second_order", "dc_motor"])
+def test_the_example_evaluates_the_likelihood_and_its_gradient(name, tmp_path):
+    family = FAMILIES[name]
+    source = family.model.generate(tmp_path)
+    run("cc", *WARNINGS, "-c", source, folder=tmp_path)
+    example = [f"{name}_example.c", f"{name}.o", "-o", "example", "-pthread", "-lm"]
+    run("cc", "-std=c99", "-pedantic", *WARNINGS, *example, folder=tmp_path)
+    assert np.isfinite([float(line.split()[1]) for line in run(tmp_path / "example").splitlines()]).all()
+
+    t, theta = np.arange(60) * family.dt, family.theta
+    y, u = family.record(t)
+    values = [theta.get(parameter.name, parameter.fixed) for parameter in family.model.spec.parameters]
+
+    def oracle(**moved):
+        return -family.system(theta | moved).loglike(t, y, u, stationary=not family.free_start)
+
+    for missing in [], [5]:
+        y[missing, 0] = np.nan
+        table = "\n".join(" ".join(map(str, row)) for row in (y if u is None else np.hstack([y, u])))
+        found = dict(map(str.split, run(tmp_path / "example", family.dt, *values, given=table).splitlines()))
+        assert float(found["criterion"]) == pytest.approx(oracle(), abs=1e-7)
+        for key, value in theta.items():
+            slope = (oracle(**{key: value * 1.00001}) - oracle(**{key: value * 0.99999})) / 2e-5
+            assert float(found[f"d/d{key}"]) * value == pytest.approx(slope, rel=1e-5, abs=1e-5)
+    for arguments, table in ([1], ""), ([family.dt, *values], "1 x"), ([0, *values], "1 2 3"):
+        command = [tmp_path / "example", *map(str, arguments)]
+        assert subprocess.run(command, input=table.encode(), capture_output=True).returncode == 2
+
+
+def test_text_and_names_are_safe_and_the_header_is_cpp(tmp_path):
+    text, folder = "*/ broken /* ??/\n#error \\", tmp_path / "out"
+    spec = replace(FAMILIES["first_order"].model.spec, name="../up", description=text)
+    model = symgen.Model(replace(spec, parameters=tuple(replace(p, unit=text) for p in spec.parameters)))
+    assert model.generate(folder) == model.generate(folder) == folder / "up.c"
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["out", "up.c", "up.h", "up_example.c"]
+    run("cc", "-trigraphs", *WARNINGS, "-fsyntax-only", "up.c", "up_example.c", folder=folder)
+    if shutil.which("c++"):
+        run("c++", "-pedantic", *WARNINGS, "-fsyntax-only", "-x", "c++", "up.h", folder=folder)
+    (folder / "up.h").write_text("mine")
+    with pytest.raises(symgen.SpecError, match="already has up.h"):
+        model.generate(folder)
+    assert (folder / "up.h").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("target", "tools"),
+    [("cortex-m4", ["arm-none-eabi-gcc"]), ("aarch64", ["aarch64-linux-gnu-gcc", "qemu-aarch64", "make"])],
+)
+def test_other_processors(target, tools):
+    if not all(map(shutil.which, tools)):
+        pytest.skip(f"needs {', '.join(tools)}")
+    assert f"{target}: ok" in run(sys.executable, ROOT / ".ci" / "cross", target, "--quick")
