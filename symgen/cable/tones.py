@@ -1,0 +1,61 @@
+"""A recording's response at each excited frequency, by least squares on its Fourier transform."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.errors import DataError, SpecError
+from symgen.mdb import Record
+from symgen.spec.inline import whole
+
+EXCITED = 1e-4  # of the strongest tone's power
+
+
+class Tones(NamedTuple):
+    f: np.ndarray
+    response: np.ndarray  # (tones, outputs)
+    power: np.ndarray  # of the input; under white noise the response's variance is inversely proportional
+    spacing: float  # of the transform
+
+    def merged(self, group: np.ndarray) -> "Tones":
+        """One weighted mean for each run of equal values in `group`."""
+        first = np.unique(group, return_index=True)[1]
+        power = np.add.reduceat(self.power, first)
+        response = np.add.reduceat(self.response * self.power[:, None], first) / power[:, None]
+        return Tones(np.add.reduceat(self.f * self.power, first) / power, response, power, self.spacing)
+
+
+def measure(record: Any, what: str, symbol: int | None = None, prefix: int = 0, column: int = 0) -> Tones:
+    """The response to one input. Each `symbol` is transformed by itself, without its cyclic `prefix`.
+
+    The transients at the ends of a record that is not periodic act as a little more noise.
+    """
+    if not isinstance(record, Record):
+        raise DataError(f"{what} must be a symgen.Record(y, u=, dt=), not {type(record).__name__}")
+    if record.u is None:
+        raise DataError(
+            f"{what} has no measured input u. The output alone shows neither phase nor sign, so record the "
+            "excitation too"
+        )
+    if not record.even:
+        raise DataError(f"{what} must be evenly sampled, with no sample dropped")
+    signals = np.column_stack([record.u[:, column], record.y]).astype(float, copy=False)
+    if not np.isfinite(signals).all():
+        row = np.argwhere(~np.isfinite(signals))[0, 0]
+        raise DataError(f"{what} has a missing or infinite value at sample {row}; take a stretch without one")
+    if symbol is None and prefix:
+        raise SpecError("a cyclic prefix needs the length of a symbol: give symbol= too")
+    size = len(record) if symbol is None else whole(symbol, "symbol", 3, len(record))
+    stride = size + whole(prefix, "prefix", 0, len(record) - size)
+    symbols = signals[: len(signals) // stride * stride].reshape(-1, stride, signals.shape[1])[:, prefix:]
+    if size < 3 or not np.ptp(symbols[..., 0], axis=1).any():
+        raise DataError(f"the input of {what} never moves")
+    spectra = np.fft.rfft(symbols, axis=1)[:, 1 : (size + 1) // 2]  # DC and the Nyquist tone have no phase
+    cross = (spectra[..., :1].conj() * spectra).sum(axis=0)
+    power, spacing = cross[:, 0].real, 1 / (size * record.dt)
+    kept = np.flatnonzero(power > EXCITED * power.max())
+    if not len(kept):
+        raise DataError(f"the input of {what} has no tone below the Nyquist frequency")
+    return Tones(
+        (kept + 1) * spacing, cross[kept, 1:] / power[kept, None], power[kept] / power.max(), spacing
+    )
