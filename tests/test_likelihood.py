@@ -1,9 +1,13 @@
 """Every family's likelihood and gradient against a dense Gaussian, under every kind of sampling."""
 
+from functools import reduce
+
 import numpy as np
 import oracle
 import pytest
 from families import FAMILIES
+
+import symgen
 
 
 def sampled(family, sampling):
@@ -81,3 +85,27 @@ def test_no_sample_noise(name):
     y = family.system(theta).simulate(t)
     found = family.model.objective(y, dt=0.4, fixed={"R_d": 0})(theta)
     assert found.value == pytest.approx(-family.system(theta).loglike(t, y), abs=1e-8)
+
+
+def test_many_zeros_far_below_the_fastest_pole():
+    """One unfactored section over three decades equals the same response as a sum of modes."""
+    wn, zeta = np.geomspace(1e-3, 1.5, 6), 0.05
+    sections = [[1, 2 * zeta * w, w * w] for w in wn]
+    bottom = reduce(np.polymul, sections)
+    top = sum(w * w * reduce(np.polymul, sections[:k] + sections[k + 1 :]) for k, w in enumerate(wn))
+    theta = {f"a{k}": a for k, a in enumerate(bottom[:0:-1])} | {f"c{k}": c for k, c in enumerate(top[::-1])}
+    t, u = np.arange(1500.0), np.random.default_rng(0).normal(size=1500) + 1
+    response = sum(oracle.input_driven([w * w], section, 0).response(t, u) for w, section in zip(wn, sections))
+    model = symgen.tf(poles=12, zeros=10, input=True, hold="zoh")
+    assert model.simulate(theta | {"R_d": 0}, dt=1, u=u).y == pytest.approx(response, abs=1e-9)
+
+
+def test_feedthrough_with_many_zeros():
+    top, bottom = np.poly([-1, -2, -3, 4]) * 0.7, np.poly([-0.5, -1.5, -2.5, -6])
+    theta = {f"a{k}": a for k, a in enumerate(bottom[:0:-1])} | {f"c{k}": c for k, c in enumerate(top[::-1])}
+    t, u = np.arange(80) * 0.1, np.random.default_rng(0).normal(size=80)
+    system = oracle.input_driven(top, bottom, 0.1)
+    y, model = system.simulate(t, u), symgen.tf(poles=4, zeros=4, input=True, hold="zoh")
+    found = model.objective(y, u=u, dt=0.1)(theta | {"R_d": 0.1})
+    assert found.value == pytest.approx(-system.loglike(t, y, u, stationary=False), abs=1e-8)
+    assert model.discretize(theta | {"R_d": 0.1}, 0.1).F == pytest.approx(system.A)

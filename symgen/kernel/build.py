@@ -49,10 +49,10 @@ def structure(spec: Spec) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=8)
-def _derivation(spec: Spec) -> "Derivation":
+def _derivation(spec: Spec, literal: bool = False) -> "Derivation":
     from symgen.symbolic.derivation import Derivation
 
-    return Derivation(spec)
+    return Derivation(spec, literal)
 
 
 def facts_of(spec: Spec) -> Facts:
@@ -116,7 +116,8 @@ def support() -> Any:
 
 
 def library(spec: Spec, part: str) -> Any:
-    """One part of a model's kernel: "fit", "paths" or "star"."""
+    """One part of a model's kernel: "fit", "paths", "star", or "literal" for "star" in the method's own basis."""
+    literal, part = part == "literal", part.replace("literal", "star")
 
     def prepare() -> None:
         with suppress(BuildError):  # the kernel's own build reports it
@@ -128,13 +129,13 @@ def library(spec: Spec, part: str) -> Any:
         with _LOCK:
             from symgen.codegen.source import kernel_source
 
-            text = kernel_source(_derivation(spec), [part])
+            text = kernel_source(_derivation(spec, True) if literal else _derivation(spec), [part])
         if not beside.ident:
             beside.start()
         return text
 
     try:
-        return load((structure(spec), part), source, optimise=part != "star")
+        return load((structure(spec), part, literal), source, optimise=part != "star")
     finally:
         if beside.ident:
             beside.join()

@@ -133,12 +133,14 @@ class Kernel:
             raise SpecError(f"no value is given for {', '.join(missing)}")
         return np.array([number(known[name], name) for name in self.names + offsets])
 
-    def continuous(self, theta: np.ndarray, dt: float, derivatives: bool = False) -> StateSpace:
+    def continuous(
+        self, theta: np.ndarray, dt: float, derivatives: bool = False, part: str = "fit"
+    ) -> StateSpace:
         """With `derivatives`, each array gains a first axis: its value, then its derivative by each parameter."""
         n, r, c, w = self.facts.states, len(self.spec.outputs), len(self.facts.channels), self.facts.noises
         shapes: list[tuple[int, ...]] = [(n, n), (n, c), (n, w), (r, n), (r, c), (w,), (r,), (c,)]
         out = np.empty((1 + derivatives * len(self.names), sum(map(math.prod, shapes))))
-        self.library().sg_continuous(
+        self.library(part).sg_continuous(
             doubles(theta), dt, len(out) - 1, doubles(out), scratch(self.workspace_bytes)
         )
         return StateSpace(*_split(out if derivatives else out[0], shapes))
@@ -149,7 +151,7 @@ class Kernel:
         self.library().sg_derived(doubles(theta), len(self.names), doubles(out))
         return out
 
-    def discretize(self, theta: np.ndarray, dt: float) -> dict[str, np.ndarray]:
+    def discretize(self, theta: np.ndarray, dt: float, part: str = "star") -> dict[str, np.ndarray]:
         """The discrete model by name; along the first axis its value, then its derivative by each parameter."""
         n, r, p = self.facts.states, len(self.spec.outputs), sum(self.facts.indices)
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("Phi_d", "Q_d", "L_d"), (n, n))
@@ -157,10 +159,10 @@ class Kernel:
         shapes |= {"K_star": (p, r) if r > 1 else (p,), "innovation_variance": (r, r) if r > 1 else ()}
         out = np.empty((1 + len(self.names), sum(map(math.prod, shapes.values()))))
         memory = scratch(self.workspace_bytes)
-        if status := self.library("star").sg_discretize(
+        if status := self.library(part).sg_discretize(
             doubles(theta), dt, len(self.names), doubles(out), memory
         ):
             raise SpecError(f"cannot discretise at these values: {REASONS[status]}")
-        model = self.continuous(theta, dt, derivatives=True)._asdict()
+        model = self.continuous(theta, dt, True, part)._asdict()
         model["Gamma"] = model["Gamma"][..., 0] if self.facts.noises == 1 else model["Gamma"]
         return model | dict(zip(shapes, _split(out, list(shapes.values()))))

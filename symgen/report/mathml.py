@@ -8,7 +8,7 @@ from sympy.printing.mathml import MathMLPresentationPrinter
 
 from symgen.estimate.result import Estimate
 from symgen.symbolic.derivation import Derivation
-from symgen.symbolic.display import Line, _lines
+from symgen.symbolic.display import Line
 
 MOST_LINES = 120  # of a chapter
 
@@ -39,9 +39,8 @@ def chapters(estimate: Estimate) -> list[Chapter]:
         replace(p, fixed=None if p.name in estimate.names else estimate.params[p.name])
         for p in estimate.spec.parameters
     )
-    d = Derivation(spec := replace(estimate.spec, parameters=parameters))
     grouped: list[list[Line]] = [[]]
-    for line in _lines(spec, d.steps, d.continuous, d.discrete, d.star, d.identifiability):
+    for line in Derivation(replace(estimate.spec, parameters=parameters), literal=True).lines():
         grouped += [[]] * (line.kind == "heading")
         grouped[-1].append(line)
     return [

@@ -1,5 +1,6 @@
 """Build specs without a file: from one formula, from two orders, or as a sum of modes."""
 
+from numbers import Integral
 from typing import Any
 
 from symgen.errors import SpecError
@@ -9,7 +10,7 @@ from symgen.spec.schema import MAX_STATES, Spec, from_table
 
 def whole(value: Any, what: str, least: int, most: int) -> int:
     """A user's count, or a SpecError."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise SpecError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
     return int(value)
 

@@ -12,8 +12,12 @@ from symgen.errors import SpecError
 from symgen.spec.expression import parse
 from symgen.spec.schema import MAX_STATES, Spec
 from symgen.symbolic.diagram import Diagram, block_diagram, located, order
-from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, Poly, common_bottom, sharing
+from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, Poly, Term, common_bottom, sharing
 from symgen.symbolic.steps import Steps
+
+# Markov parameters grow like the fastest pole to the number of zeros, and rounding them loses as much of
+# the response at low frequencies. So kernels realise a section with more zeros than this in observer form.
+MARKOV_ZEROS = 3
 
 
 class Signal(NamedTuple):
@@ -48,18 +52,44 @@ def _accumulate(steps: Steps, total: Form, form: Form, weight: sp.Expr) -> None:
             del total[key]
 
 
-def _markov(steps: Steps, top: Poly, bottom: Poly) -> dict[int, sp.Expr]:
-    """The Markov system: top/bottom = sum of b[k] / s^k, for k up to the order of `bottom`."""
+def _markov(steps: Steps, top: Poly, bottom: Poly, last: int) -> dict[int, sp.Expr]:
+    """The Markov system: top/bottom = sum of b[k] / s^k, for k up to `last`."""
     n = len(bottom) - 1
     b: dict[int, sp.Expr] = {}
-    for k in range(n + 1 - len(top), n + 1):
+    for k in range(n + 1 - len(top), last + 1):
         earlier = sp.Add(*(bottom[n - i] * b[k - i] for i in range(1, n + 1) if k - i in b))
         b[k] = steps.shorten(top[n - k] - earlier, stem="b")
     return b
 
 
-def _sections(algebra: Algebra, diagram: Diagram) -> tuple[list[Form], dict[Signal, Form]]:
-    """Put each group of terms with a shared denominator in observable form.
+def _observable(steps: Steps, bottom: Poly, tops: dict[Signal, Poly], first: int) -> list[Form]:
+    """The method's form: the states are the output and its derivatives, fed through Markov parameters."""
+    n = len(bottom) - 1
+    rows: list[Form] = [{first + i + 1: ONE} for i in range(n - 1)]
+    rows.append({first + i: -bottom[i] for i in range(n) if bottom[i] != 0})
+    for source, top in tops.items():
+        for k, b in _markov(steps, top, bottom, n).items():
+            if k > 0:
+                _accumulate(steps, rows[k - 1], {source: b}, ONE)
+    return rows
+
+
+def _observer(steps: Steps, bottom: Poly, tops: dict[Signal, Poly], first: int) -> list[Form]:
+    """The transposed form, which is fed through the numerator's own coefficients."""
+    n = len(bottom) - 1
+    rows: list[Form] = [{first + i + 1: ONE} for i in range(n - 1)] + [{}]
+    for k, row in enumerate(reversed(rows)):
+        _accumulate(steps, row, {first: -bottom[k]}, ONE)
+        for source, top in tops.items():
+            divided = sp.Add(
+                *(b * bottom[k + j] for j, b in _markov(steps, top, bottom, 0).items() if k + j >= 0)
+            )
+            _accumulate(steps, row, {source: (top[k] if k < len(top) else ZERO) - divided}, ONE)
+    return rows
+
+
+def _sections(algebra: Algebra, diagram: Diagram, literal: bool) -> tuple[list[Form], dict[Signal, Form]]:
+    """Realise each group of terms with a shared denominator.
 
     Returns each state's derivative, and each signal, over states and signals.
     """
@@ -71,15 +101,17 @@ def _sections(algebra: Algebra, diagram: Diagram) -> tuple[list[Form], dict[Sign
         for group in sharing(terms):
             factors = common_bottom(group)
             bottom = tuple(steps.shorten(a, stem="a_") for a in algebra.expanded(factors))
-            first, n = len(rows), len(bottom) - 1
-            if n:
-                value[first] = ONE
-                rows += [{first + i + 1: ONE} for i in range(n - 1)]
-                rows.append({first + i: -bottom[i] for i in range(n) if bottom[i] != 0})
+            paths: dict[Signal, list[Term]] = {}
             for term in group:
-                for k, b in _markov(steps, algebra.numerator([term], factors), bottom).items():
-                    source = Signal(term.source or "", term.delay, max(-k, 0))
-                    _accumulate(steps, rows[first + k - 1] if k > 0 else value, {source: b}, ONE)
+                paths.setdefault(Signal(term.source or "", term.delay), []).append(term)
+            tops = {source: algebra.numerator(path, factors) for source, path in paths.items()}
+            for source, top in tops.items():
+                for k, b in _markov(steps, top, bottom, 0).items():
+                    _accumulate(steps, value, {source._replace(derivative=-k): b}, ONE)
+            if factors:
+                value[len(rows)] = ONE
+                plain = literal or max(map(len, tops.values())) <= MARKOV_ZEROS + 1
+                rows += (_observable if plain else _observer)(steps, bottom, tops, len(rows))
     return rows, signals
 
 
@@ -118,13 +150,14 @@ def _connect(steps: Steps, rows: list[Form], signals: dict[Signal, Form]) -> Non
                 _accumulate(steps, other, form, other.pop(signal))
 
 
-def realise(spec: Spec, steps: Steps) -> Continuous:
+def realise(spec: Spec, steps: Steps, literal: bool) -> Continuous:
+    """With `literal`, every section takes the method's observable form, however many zeros it has."""
     sources = [entry.name for entry in spec.inputs] + [entry.name for entry in spec.noises]
     algebra = Algebra(steps, sources + [equation.name for equation in spec.equations])
     diagram = block_diagram(spec, algebra)
     if order(diagram) > MAX_STATES:
         raise SpecError(f"the model has {order(diagram)} states; the limit is {MAX_STATES}")
-    rows, signals = _sections(algebra, diagram)
+    rows, signals = _sections(algebra, diagram, literal)
     _connect(steps, rows, signals)
     outputs = [signals[Signal(name)] for name in spec.outputs]
     used = list(dict.fromkeys(key for form in outputs + rows for key in form if isinstance(key, Signal)))

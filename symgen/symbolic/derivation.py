@@ -1,6 +1,6 @@
 """The whole derivation of one model, as SymPy objects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,7 @@ from symgen.spec.identifiability import ridges
 from symgen.spec.schema import Spec
 from symgen.symbolic.continuous import realise
 from symgen.symbolic.discrete import Discrete, discretise
-from symgen.symbolic.display import document
+from symgen.symbolic.display import Line, document, lines
 from symgen.symbolic.star import Star, standard_form
 from symgen.symbolic.steps import Steps, differential, total_differential
 from symgen.symbolic.structure import examine
@@ -81,10 +81,11 @@ class Derivation(_Matrices):
 
     `F`, `B`, `Gamma`, `H`, `D`, `phi` (of `t`), `Phi_d`, `Q_d`, `L_d`, `M`, `Phi_star`, `L_star` and `H_star`
     (of the interval `T`) are SymPy matrices in the symbols of `parameters`. `d["a0"].Q_d` is a derivative.
-    `steps` holds the named steps that they are made of, from which the C is printed.
+    `steps` holds the named steps that they are made of, from which the C is printed. `literal` keeps the
+    method's observable form for sections with many zeros, where kernels for fitting take the observer form.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, literal: bool = False) -> None:
         self.spec = spec
         names = [parameter.name for parameter in spec.parameters]
         signals = [
@@ -94,7 +95,7 @@ class Derivation(_Matrices):
         ]
         self.steps = Steps(names, ["s", *signals])
         self.parameters, self.T, self.t = self.steps.parameters, self.steps.T, self.steps.symbol("t")
-        self.continuous = realise(spec, self.steps)
+        self.continuous = realise(spec, self.steps, literal)
         super().__init__(self, None, {})
 
     @cached_property
@@ -140,11 +141,13 @@ class Derivation(_Matrices):
             view.digits = digits
         return SimpleNamespace(at=views.pop(""), d=views)
 
+    def lines(self) -> Iterator[Line]:
+        """The derivation for a reader, before it takes a format."""
+        return lines(self.spec, self.steps, self.continuous, self.discrete, self.star, self.identifiability)
+
     def format(self, style: str = "text") -> str:
         """The derivation for a reader, as "text", "markdown" or "latex"."""
-        return document(
-            self.spec, self.steps, self.continuous, self.discrete, self.star, self.identifiability, style
-        )
+        return document(self.lines(), style)
 
     def __str__(self) -> str:
         return self.format("text")

@@ -53,7 +53,7 @@ def _spelled_out(steps: Steps, discrete: Discrete, expr: sp.Expr, topics: tuple[
     return sp.factor(expr)
 
 
-def _lines(
+def lines(
     spec: Spec, steps: Steps, model: Continuous, discrete: Discrete, star: Star, ridges: list[str]
 ) -> Iterator[Line]:
     def listing(topic: str, *spelled: str) -> Iterator[Line]:
@@ -200,13 +200,11 @@ def _latex(line: Line) -> str:
     return rf"\{command}*{{{words}}}" if command else words + "\n"
 
 
-def document(
-    spec: Spec, steps: Steps, model: Continuous, discrete: Discrete, star: Star, ridges: list[str], style: str
-) -> str:
+def document(content: Iterator[Line], style: str) -> str:
     writers = {"text": _text, "markdown": _markdown, "latex": _latex}
     if style not in writers:
         raise SpecError(f"unknown format {style!r}; {suggest(style, writers)}")
-    body = "\n".join(map(writers[style], _lines(spec, steps, model, discrete, star, ridges))).strip() + "\n"
+    body = "\n".join(map(writers[style], content)).strip() + "\n"
     if style != "latex":
         return body
     return (
