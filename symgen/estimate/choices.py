@@ -29,7 +29,7 @@ def settled(
 
 
 def _stepped(u: np.ndarray) -> bool:
-    """Whether an input mostly repeats its value exactly, and moves in jumps that are a fair part of its range."""
+    """Whether an input mostly repeats its value, and moves in jumps that are a fair part of its range."""
     change = u[1:4097].astype(float) - u[: min(len(u) - 1, 4096)]
     jumps = np.count_nonzero(change)
     return (
@@ -39,7 +39,7 @@ def _stepped(u: np.ndarray) -> bool:
 
 
 def set_holds(problem: Problem, hold: str | None) -> list[int]:
-    """Apply the holds that are given or evident. Returns the inputs whose hold is still open; they are held."""
+    """Apply the holds that are given or evident. Returns the inputs whose hold is open; they are held."""
     undecided = []
     for k, entry in enumerate(problem.kernel.spec.inputs):
         chosen = hold or entry.hold
@@ -49,13 +49,25 @@ def set_holds(problem: Problem, hold: str | None) -> list[int]:
     return undecided
 
 
-def choose_holds(problem: Problem, undecided: list[int], solve: Solver, best: Descent) -> Descent:
-    """Try interpolating the open inputs, together and then one by one, and keep what fits best."""
+def revisable(problem: Problem, hold: str | None) -> list[int]:
+    """The inputs whose hold the data choose, except those where a delay can stand in for it."""
+    facts = problem.kernel.facts
+    late = {k for k, delayed in zip(facts.channels, facts.delayed) if delayed}
+    inputs = enumerate(problem.kernel.spec.inputs)
+    return [k for k, entry in inputs if (hold or entry.hold) == "auto" and k not in late]
+
+
+def choose_holds(
+    problem: Problem, undecided: list[int], solve: Solver, best: Descent, margin: float = 0
+) -> Descent:
+    """Try the other hold on the open inputs, together and one by one; keep it if it gains `margin` nats."""
     for flipped in [undecided, *([k] for k in undecided if len(undecided) > 1)]:
         for k in flipped:
             problem.linear[k] ^= 1
         other = solve(best.point.theta)
-        if other.point.value + 5 * (not other.converged) < best.point.value + 5 * (not best.converged):
+        if other.point.value + 5 * (not other.converged) + margin < best.point.value + 5 * (
+            not best.converged
+        ):
             best = other
         else:
             for k in flipped:

@@ -5,7 +5,7 @@ order of increasing frequency. A start overrules the last two.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -122,6 +122,7 @@ class Symmetries:
         return any(len(zeros) > 2 or len(_right(zeros)) or self.signed for zeros in paths)
 
 
+@np.errstate(all="ignore")
 def minimum_phase(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.ndarray | None:
     """theta with its zeros in the left half-plane, by Newton's method; None if the family cannot have them there."""
     kernel, free = symmetries.kernel, symmetries.free
@@ -172,14 +173,22 @@ def minimum_phase(symmetries: Symmetries, theta: np.ndarray, dt: float) -> np.nd
 
 def _order(symmetries: Symmetries, theta: np.ndarray, wishes: np.ndarray | None) -> list[int]:
     """Which fitted section each place gets: the nearest one to its start, or else the slowest that is left."""
-    sections = symmetries.sections
-    logs = np.log(abs(theta[sections]) + 1e-300)
-    left = np.argsort(logs @ symmetries.rates, kind="stable").tolist()
+    sections, kernel = symmetries.sections, symmetries.kernel
+    left = np.argsort(np.log(abs(theta[sections]) + 1e-300) @ symmetries.rates, kind="stable").tolist()
     placed: dict[int, int] = {}
     if wishes is not None:
-        wished = np.log(abs(wishes[sections]) + 1e-300)
-        gaps = np.nansum((wished[:, None] - logs) ** 2 * (0.01 + abs(symmetries.rates)), axis=2)
-        named = ~np.isnan(wished).all(axis=1)
+        weights = np.ones(len(wishes))
+        weights[sections] = 0.01 + abs(symmetries.rates)
+
+        def gap(place: np.ndarray, section: np.ndarray) -> float:
+            moved = theta[: len(kernel.names)].copy()
+            moved[place] = theta[section]
+            values = np.concatenate([moved, kernel.derived(moved)[0]])
+            return float(np.nansum(weights * np.log(abs(values / wishes) + 1e-9).clip(max=20) ** 2))
+
+        gaps = np.array([[gap(place, section) for section in sections] for place in sections])
+        gaps -= gaps.min(axis=1, keepdims=True)
+        named = gaps.any(axis=1)
         for flat in np.argsort(gaps, axis=None).tolist():
             place, section = divmod(flat, len(sections))
             if named[place] and place not in placed and section in left:
@@ -188,31 +197,37 @@ def _order(symmetries: Symmetries, theta: np.ndarray, wishes: np.ndarray | None)
     return [placed[place] if place in placed else left.pop(0) for place in range(len(sections))]
 
 
+@np.errstate(all="ignore")
+def _arranged(symmetries: Symmetries, theta: np.ndarray, wishes: np.ndarray | None) -> np.ndarray:
+    theta = theta.copy()
+    if len(sections := symmetries.sections):
+        theta[sections] = theta[sections[_order(symmetries, theta, wishes)]]
+    for group in symmetries.signs:
+        wished = [] if wishes is None else [(k, wishes[k]) for k in group if abs(wishes[k]) > 0]
+        first, sign = max(wished, key=lambda pair: abs(pair[1]), default=(group[0], 1))
+        if theta[first] * sign < 0:
+            theta[group] *= -1
+    return theta
+
+
 def conventional(
-    problem: Problem, solve: Solver, best: Descent, wishes: np.ndarray | None, searched: bool
+    problem: Problem, solve: Solver, best: Descent, starts: Callable[[], np.ndarray | None], searched: bool
 ) -> Descent:
-    """The same optimum in conventional form. `wishes` are the starts, and `searched` says if they were left."""
+    """The same optimum in conventional form. `searched` says whether the fit left its starts."""
     kernel, theta = problem.kernel, best.point.theta
     unseen = not kernel.spec.inputs and kernel.facts.noises
     if not (unseen or searched):
         return best
     symmetries, note = remembered(kernel, problem.plan, Symmetries), NOTE
-    with np.errstate(all="ignore"):
-        if symmetries.mirrors:
-            mirrored = minimum_phase(symmetries, theta, problem.runs.records[0].dt)
-            theta, note = (theta, UNMIRRORED) if mirrored is None else (mirrored, NOTE)
-        if searched and len(sections := symmetries.sections):
-            theta = theta.copy()
-            theta[sections] = theta[sections[_order(symmetries, theta, wishes)]]
-        for group in symmetries.signs if searched else []:
-            wished = [] if wishes is None else [(k, wishes[k]) for k in group if abs(wishes[k]) > 0]
-            first, sign = max(wished, key=lambda pair: abs(pair[1]), default=(group[0], 1))
-            if theta[first] * sign < 0:
-                theta = theta.copy()
-                theta[group] *= -1
+    if symmetries.mirrors:
+        mirrored = minimum_phase(symmetries, theta, problem.runs.records[0].dt)
+        theta, note = (theta, UNMIRRORED) if mirrored is None else (mirrored, NOTE)
     if unseen:
         problem.notes.append(note)
-    if theta is best.point.theta or (theta == best.point.theta).all():
+    if not searched and theta is best.point.theta:
+        return best
+    theta = _arranged(symmetries, theta, starts())
+    if (theta == best.point.theta).all():
         return best
     moved = solve(theta)
     same = moved.converged and moved.point.value < best.point.value + 0.05

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from symgen.spec.schema import number
 
 STAGE_RATIO = 12
 NEAR = 3  # a fit that ends within this factor of a full start needs no search
+CLEARLY = 10  # nats
 ROUGH = 0.05  # nats: close enough on a part of the record
 
 
@@ -137,7 +139,11 @@ class _Fitter:
             return given
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
         search = Search(problem, self.hints, undecided)
-        best = finish(search.by_likelihood(_wishes(problem, options), reached, self.stationary), [])
+        theta = search.by_likelihood(_wishes(problem, options), reached, self.stationary)
+        if search.doubted and {*(inputs := choices.revisable(problem, options.hold))} - {*undecided}:
+            # An input that moves in steps is taken as held, unless the data clearly say otherwise.
+            theta = choices.choose_holds(problem, inputs, self.solve, search.best, CLEARLY).point.theta
+        best = finish(theta, undecided * search.doubted)
         if problem.horizons and search.doubted:  # IPI may rank close optima otherwise
             other = self.solve(search.again(best.point.theta))
             return other if other.converged or not best.converged else best
@@ -178,8 +184,7 @@ class _Fitter:
             )
             last = dict(zip(problem.plan.names, best.point.theta.tolist()))
             raise FitError(f"the fit did not converge: {best.outcome.value}; {reason}", last)
-        wishes = _wishes(problem, self.options) if self.searched else None
-        return conventional(problem, self.solve, best, wishes, self.searched)
+        return conventional(problem, self.solve, best, partial(_wishes, problem, self.options), self.searched)
 
     def _better(self, kept: Descent) -> Descent:
         """Start again on this much of the record, and keep the better of the two."""
