@@ -12,6 +12,7 @@ import time
 import peers  # first, because it limits the numerical libraries to one thread
 
 # isort: split
+import loky
 import numpy as np
 
 import symgen
@@ -21,6 +22,25 @@ from symgen.estimate.options import CORES
 def start_of(truth):
     wn, zeta, gain, sd = np.exp(peers.off_start(truth)).tolist()
     return {"wn": wn, "zeta": zeta, "gain": gain, "R_d": sd**2}
+
+
+def unshared(model, records, start, count):
+    """Fits per second on this core, with nothing to send or receive."""
+    began = time.perf_counter()
+    fits = [model.fit(records[k % len(records)], start=start, threads=1) for k in range(count)]
+    return len(fits) / (time.perf_counter() - began)
+
+
+def ceiling(model, records, start):
+    """What the machine allows: the rate of one independent process on each core, over that of one alone."""
+    with loky.ProcessPoolExecutor(CORES) as pool:
+
+        def rate(processes):
+            futures = [pool.submit(unshared, model, records[:200], start, 3000) for _ in range(processes)]
+            return sum(future.result() for future in futures)
+
+        rate(CORES)
+        return np.median([rate(CORES) / rate(1) for _ in range(3)])
 
 
 def measure(size, rounds):
@@ -50,6 +70,7 @@ def measure(size, rounds):
     for name, values in rates.items():
         print(f"  {name:18} {np.median(values):7.0f} fits/s  ({min(values):.0f} to {max(values):.0f})")
     print(f"  1 core / numba_gn  {one / peer:7.2f}x\n  {CORES} cores / 1 core   {many / one:7.2f}x")
+    print(f"  {CORES} unrelated processes / 1: {ceiling(model, records, start):.2f}x")
     apart = max(abs(fit.params["wn"] - row["wn"][0]) / fit.stderr["wn"] for fit, row in zip(serial, theirs))
     same = sum(a.params == b.params for a, b in zip(serial, parallel))
     print(f"  {same} parallel fits equal the serial ones; wn is within {apart:.2f} std. errors of numba_gn's")

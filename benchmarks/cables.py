@@ -156,10 +156,10 @@ def binder(trials):
         began = time.perf_counter()
         cases = (binder_records(seed, excitation=excitation) for seed in range(trials))
         figures = np.array([binder_figures(*case, symbol=symbol) for case in cases])
-        none, theirs, ours = figures.mean(axis=0)
+        (none, theirs, ours), least = figures.mean(axis=0), np.min(figures[:, 1] - figures[:, 2])
         print(
             f"  {excitation:9} symbol={symbol}: no precoder {none:.1f}, per tone {theirs:.1f},"
-            f" symgen {ours:.1f}; gain {theirs - ours:.1f} (least {np.min(figures[:, 1] - figures[:, 2]):.1f});"
+            f" symgen {ours:.1f}; gain {theirs - ours:.1f} (least {least:.1f});"
             f" {(time.perf_counter() - began) / trials:.1f} s a binder"
         )
 

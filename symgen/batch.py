@@ -101,7 +101,7 @@ def _distribute(batch: Batch, executor: Executor) -> None:
     try:
         while chunks:
             for chunk in chunks:
-                futures[batch.submit(executor, chunk)] = chunk
+                futures[batch.submit(executor, batch.part(chunk))] = chunk
             chunks = []
             for future in as_completed(futures):
                 chunk = futures.pop(future)

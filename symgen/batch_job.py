@@ -4,7 +4,7 @@ import inspect
 import os
 import pickle
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, Executor, Future
 from functools import cached_property, lru_cache
 from typing import Any
@@ -91,7 +91,7 @@ def unpacked(job: bytes) -> Job:
 class Chunk:
     """Some records with their job. It is one object, so that no executor looks inside it."""
 
-    def __init__(self, job: bytes | Job, items: list[Any]) -> None:
+    def __init__(self, job: bytes | Job, items: Iterable[Any]) -> None:
         self.job, self.items = job, items
 
     def __call__(self) -> list[Any]:
@@ -119,15 +119,18 @@ class Batch:
         except (TypeError, pickle.PicklingError):
             return self.job
 
+    def part(self, rows: range) -> list[Any]:
+        return self.items[rows.start : rows.stop]
+
     def store(self, row: int, result: Any) -> None:
         self.results[row] = result
         with self._lock:
             self.advance(1)
 
-    def submit(self, executor: Executor, rows: range) -> Future[list[Any]]:
-        """If the executor refuses the rows, the future holds its reason."""
+    def submit(self, executor: Executor, items: Iterable[Any]) -> Future[list[Any]]:
+        """If the executor refuses the items, the future holds its reason."""
         try:
-            return executor.submit(_run, Chunk(self.packed, self.items[rows.start : rows.stop]))
+            return executor.submit(_run, Chunk(self.packed, items))
         except (RuntimeError, OSError, TypeError, pickle.PicklingError) as error:
             refused: Future[list[Any]] = Future()
             refused.set_exception(error)

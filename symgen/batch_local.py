@@ -7,19 +7,44 @@ only once it is ready, so a small batch never waits for it.
 import atexit
 import multiprocessing
 import os
+import pickle
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from typing import Any
 
 from symgen.batch_job import Batch
 from symgen.estimate.options import CORES
+from symgen.mdb import Record
 
 PATIENCE = 0.05  # seconds that a process spends in batches before it starts a pool
 IDLE = 120  # seconds after which an unused worker ends
 CHUNK_SECONDS = 0.05
+LARGEST_TRAY = 1 << 24  # bytes that are kept for the next chunk
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class _Tray:
+    """A file in memory that carries Records to a worker, at a third of a pipe's cost. It needs Linux."""
+
+    def __init__(self) -> None:
+        self.file = os.fdopen(os.memfd_create("symgen"), "wb")
+        self.path = f"/proc/{os.getpid()}/fd/{self.file.fileno()}"
+
+    def load(self, records: list[Record]) -> None:
+        self.file.seek(0)
+        pickle.dump(records, self.file, 5)
+        self.file.flush()
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"path": self.path}
+
+    def __iter__(self) -> Iterator[Record]:
+        with open(self.path, "rb") as file:
+            return iter(pickle.load(file))
 
 
 class _Pool:
@@ -30,6 +55,8 @@ class _Pool:
         self.setting: object = None
         self.patience = PATIENCE
         self.in_use = threading.Lock()
+        self.trays: list[_Tray] = []  # the free ones
+        self.warm: tuple[object, float] = None, 0.0  # a job that every worker has loaded, and until when
 
     def open(self) -> Any:
         import loky
@@ -42,9 +69,11 @@ class _Pool:
         return self.executor
 
     def close(self) -> None:
-        executor, self.executor, self.setting = self.executor, None, None
+        executor, self.executor, self.setting, self.warm = self.executor, None, None, (None, 0.0)
         if executor:
             executor.shutdown(kill_workers=True)
+        while self.trays:
+            self.trays.pop().file.close()
 
 
 POOL = _Pool()
@@ -59,7 +88,8 @@ class _Sharing:
     def __init__(self, batch: Batch) -> None:
         self.batch, self.waiting, self.lock = batch, range(len(batch.items)), threading.Lock()
         self.began, self.fitted_here = time.perf_counter(), 0
-        self.away: dict[Future[Any], range] = {}
+        self.away: dict[Future[Any], tuple[range, object]] = {}
+        self.by_tray = hasattr(os, "memfd_create")
         self.lost: list[int] = []
         self.finished: Future[Any] = Future()  # this process has no record left to take
 
@@ -79,43 +109,63 @@ class _Sharing:
         rate = self.fitted_here / (time.perf_counter() - self.began)
         return max(min(len(self.waiting) // (2 * CORES), int(rate * CHUNK_SECONDS)), 1)
 
+    def _send(self, rows: range) -> None:
+        items: Any = self.batch.part(rows)
+        if self.by_tray and all(type(item) is Record for item in items):
+            with suppress(OSError, TypeError, AttributeError, pickle.PicklingError):  # the pipe serves too
+                tray = POOL.trays.pop() if POOL.trays else _Tray()
+                tray.load(items)
+                items = tray
+        self.away[self.batch.submit(POOL.executor, items)] = rows, items
+
+    def _receive(self, future: Future[Any]) -> BaseException | None:
+        rows, items = self.away.pop(future)
+        if error := self.batch.collect(future, rows):
+            self.lost += rows
+            self.by_tray = False
+        if isinstance(items, _Tray):
+            if error or items.file.tell() > LARGEST_TRAY:
+                items.file.close()
+            else:
+                POOL.trays.append(items)
+        return error
+
     def feed(self) -> None:
-        """Keep the workers busy. Each starts with an empty chunk, which loads its kernel."""
+        """Keep the workers busy. A new job starts with an empty chunk for each, which loads its kernel."""
         batch, away = self.batch, self.away
         if wait([self.finished], max(POOL.patience, 0)).done or not isinstance(batch.packed, bytes):
             return
         try:
-            ready, starting = 0, {batch.submit(POOL.open(), range(0)) for _ in range(CORES - 1)}
+            executor = POOL.open()
         except (OSError, NotImplementedError):  # this system allows no pool
             return
-        while away or (starting and self.waiting):
+        ready = CORES - 1 if POOL.warm[0] == batch.packed and time.monotonic() < POOL.warm[1] else 0
+        starting = {batch.submit(executor, []) for _ in range(CORES - 1 - ready)}
+        while True:
+            # While fits are short, each worker has its next chunk at hand.
+            while len(away) < ready * min(size := self._chunk_size(), 2) and (rows := self.take(size)):
+                self._send(rows)
+            if not (away or (starting and self.waiting)):
+                break
             watched = [*away, *starting] if away else [*starting, self.finished]
             for future in wait(watched, return_when=FIRST_COMPLETED).done - {self.finished}:
-                rows = away.pop(future, range(0))
-                error = batch.collect(future, rows)
+                error = self._receive(future) if future in away else batch.collect(future, range(0))
                 ready += future in starting and not error
                 starting.discard(future)
-                if error:
-                    self.lost += rows
                 if isinstance(error, BrokenExecutor):
-                    self.lost += [row for rows in away.values() for row in rows]
-                    away.clear()
+                    for other in list(away):
+                        self._receive(other)
                     POOL.close()
                     return self.feed() if ready and self.waiting else None
-            # While fits are short, each worker has its next chunk at hand.
-            while (
-                (size := self._chunk_size())
-                and len(away) < ready * min(size, 2)
-                and (rows := self.take(size))
-            ):
-                away[batch.submit(POOL.executor, rows)] = rows
+        if ready == CORES - 1 and self.fitted_here < len(batch.items):
+            POOL.warm = batch.packed, time.monotonic() + IDLE / 2
 
     def recover(self) -> None:
         """Give each record of a lost chunk a second try, alone, in case it is what killed the worker."""
         batch = self.batch
         for row in self.lost:
             rows = range(row, row + 1)
-            error = batch.collect(batch.submit(POOL.open(), rows), rows)
+            error = batch.collect(batch.submit(POOL.open(), batch.part(rows)), rows)
             if isinstance(error, BrokenExecutor):
                 POOL.close()
                 batch.store(row, error)

@@ -70,6 +70,21 @@ def test_arrays_take_their_interval_from_the_options(model, records, serial):
 
 
 @several_cores
+def test_the_pool_fits_a_model_as_this_process_does(model, records, serial, monkeypatch):
+    def idle(sharing):
+        end = time.monotonic() + 30
+        while sharing.waiting and time.monotonic() < end:
+            sharing.fitted_here += 50
+            time.sleep(0.01)
+
+    monkeypatch.setattr(batch_local._Sharing, "work", idle)
+    for _ in range(2):
+        fits = symgen.fit_many(model, records, start=START)
+        assert_equal(fits, serial, records)
+        assert fits[0].kernel is model.kernel
+
+
+@several_cores
 def test_workers_return_whole_fits_and_errors(model, records, serial, tmp_path):
     def fit(record, away):
         return model.fit(record, start=START, threads=1)

@@ -98,7 +98,8 @@ def fit_channel(tones: Tones) -> Channel | None:
     record, tol = pulse.record(), 0.02 * pulse.size / values  # the record has far more samples than values
     for order, share in ORDERS.items():
         try:
-            fit = replace(_family(order).fit(record, offset=False, tol=tol, threads=1), data=None)
+            with np.errstate(all="ignore"):  # a residual with an empty band may leave the errors undefined
+                fit = replace(_family(order).fit(record, offset=False, tol=tol, threads=1), data=None)
         except FitError:
             if not candidates:
                 raise
