@@ -187,13 +187,9 @@ def _order(symmetries: Symmetries, theta: np.ndarray, wishes: np.ndarray | None)
             return float(np.nansum(weights * np.log(abs(values / wishes) + 1e-9).clip(max=20) ** 2))
 
         gaps = np.array([[gap(place, section) for section in sections] for place in sections])
-        gaps -= gaps.min(axis=1, keepdims=True)
-        named = gaps.any(axis=1)
-        for flat in np.argsort(gaps, axis=None).tolist():
-            place, section = divmod(flat, len(sections))
-            if named[place] and place not in placed and section in left:
-                placed[place] = section
-                left.remove(section)
+        stakes = np.ptp(gaps, axis=1)
+        for place in np.argsort(-stakes, kind="stable")[: np.count_nonzero(stakes)].tolist():
+            placed[place] = left.pop(int(gaps[place, left].argmin()))
     return [placed[place] if place in placed else left.pop(0) for place in range(len(sections))]
 
 

@@ -24,6 +24,8 @@ from symgen.spec.schema import number
 
 STAGE_RATIO = 12
 NEAR = 3  # a fit that ends within this factor of a full start needs no search
+RETRIED = 2e6  # values, up to which a weak optimum is searched for again on each longer part
+TRIAL_EFFORT = 0.2
 CLEARLY = 10  # nats
 ROUGH = 0.05  # nats: close enough on a part of the record
 
@@ -75,7 +77,8 @@ class _Fitter:
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
         self.hints = _hints(problem, options)
-        self.searched = False
+        self.searched = self.weak = False  # weak: the last search left some parameter barely determined
+        self.effort = 1.0
         self.rival: np.ndarray | None = None  # a further start
         self.guided = not math.isnan(self.hints.sum())
         self.stationary = may_be_stationary(problem.kernel, options)
@@ -138,8 +141,9 @@ class _Fitter:
         if given and (options.max_iter or self._as_expected(given)):
             return given
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
-        search = Search(problem, self.hints, undecided)
+        search = Search(problem, self.hints, undecided, self.effort)
         theta = search.by_likelihood(_wishes(problem, options), reached, self.stationary)
+        self.weak = search.doubted and search.weak
         if search.doubted and {*(inputs := choices.revisable(problem, options.hold))} - {*undecided}:
             # An input that moves in steps is taken as held, unless the data clearly say otherwise.
             theta = choices.choose_holds(problem, inputs, self.solve, search.best, CLEARLY).point.theta
@@ -173,7 +177,8 @@ class _Fitter:
                 else math.inf
             )
             typical = best.history[0] - best.point.value < 5 * STAGE_RATIO * len(problem.plan.free)
-            if not (typical and drift < 0.02 + 6 / math.sqrt(head.c.count)):
+            unsure = self.weak and best.point.c.count < RETRIED
+            if unsure or not (typical and drift < 0.02 + 6 / math.sqrt(head.c.count)):
                 best = self._better(best)
         assert best is not None
         if not best.converged:
@@ -321,6 +326,7 @@ def trial(
     problem = bind(kernel, records, options)
     _check(problem, options)
     fitter, plan = _Fitter(problem, options), problem.plan
+    fitter.effort = TRIAL_EFFORT
     if rival:
         fitter.rival = fitter.hints.copy()
         fitter.rival[plan.free] = [rival[name] for name in plan.free_names]

@@ -25,14 +25,18 @@ BUDGET = 2e9  # about the nanoseconds after which no further start is tried
 
 
 class Search:
-    """`theta` supplies the offsets. The holds of the `undecided` inputs are left at what fits best."""
+    """`theta` supplies the offsets. The holds of the `undecided` inputs are left at what fits best.
+
+    An `effort` below 1 gives up sooner.
+    """
 
     best: Descent
 
-    def __init__(self, problem: Problem, theta: np.ndarray, undecided: list[int]) -> None:
+    def __init__(self, problem: Problem, theta: np.ndarray, undecided: list[int], effort: float) -> None:
+        self.effort = effort
         self.problem, self.theta, self.undecided = problem, theta, undecided
         self.samples = min(problem.c.limit or problem.runs.longest, problem.runs.longest)
-        self.doubted = False
+        self.doubted = self.weak = False
         self._begin()
 
     def _begin(self) -> None:
@@ -77,13 +81,13 @@ class Search:
             return 10 + 8 * states
         looseness = doubt.looseness(problem, best)
         if states <= 2:
-            weak = looseness > 0.8
+            self.weak = looseness > 0.8
         else:
-            weak = (
+            self.weak = (
                 looseness > (3 if self.proposer.order == states else 0.5)
                 or self.proposer.weakest(theta) < NEEDED
             )
-        if weak:
+        if self.weak:
             return 4 + 6 * states
         return 4 + 4 * states if doubt.coloured(problem, theta) else 0
 
@@ -95,7 +99,7 @@ class Search:
         each = (size + states) * (size + 4 * states) / (30 if steady else 5)
         values = self.samples if self.best.point.status else self.best.point.c.count
         cost = (problem.evaluations - self.spent_before) * (3e4 + values * each)
-        return cost > BUDGET and (self.best.converged or self.tried > 3)
+        return cost > BUDGET * self.effort**2 and (self.best.converged or self.tried > 3)
 
     def _persist(self, planned: Iterator[np.ndarray], patience: int) -> None:
         """The planned starts, then variations on the best. Under the likelihood, each new best is judged anew."""
@@ -107,7 +111,7 @@ class Search:
             if judged != self.improved:
                 judged, peaks = self.improved, None
                 patience = patience if problem.horizons else self._patience()
-            if self.tried - self.improved >= patience:
+            if self.tried - self.improved >= patience * self.effort:
                 return
             if symmetries.mirrors and mirrored != judged and not self.best.point.status:
                 # With a zero on the wrong side, a descent can end against a bound.
