@@ -1,6 +1,6 @@
 """How often 95% intervals cover the truth, and how often a correct model raises a diagnostic.
 
-    python benchmarks/error_bars.py [--runs 1000] [--seed 1] [--profile] [CASE...]
+    python benchmarks/error_bars.py [--runs 1000] [--seed 1] [--profile] [--cost] [CASE...]
 
 Records come from the tests' hand-written state-space models, which share no code with symgen. Fits start at
 the truth. (A file called coverage.py here would be imported by numba in place of the package of that name.)
@@ -9,9 +9,12 @@ the truth. (A file called coverage.py here would be imported by numba in place o
 import argparse
 import sys
 import time
+import timeit
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy.signal import lfilter
@@ -134,13 +137,45 @@ def measure(case, runs, seed, bounds):
     return covered, alarms, failures
 
 
+def cost():
+    """The processor time of an output-error fit, and of what the statistics add to it."""
+    family, generator = FAMILIES[OE], np.random.default_rng(0)
+
+    def fit(record, **options):
+        return family.model.fit(record, start=family.theta | {"tau": 0.7}, hold="zoh", threads=1, **options)
+
+    def milliseconds(call, *arguments, **options):
+        count = max(100_000 // samples, 1)
+        times = timeit.repeat(partial(call, *arguments, **options), timer=time.process_time, number=count)
+        return f"{1e3 * min(times) / count:.3f}"
+
+    print("ms: samples, fit without the pretest, white fit, coloured fit, robust fit, diagnostics")
+    for samples in (10**3, 10**4, 10**6):
+        u = np.repeat(generator.normal(size=samples // 4), 4)
+        white = family.model.simulate(family.theta, u=u, dt=family.dt, seed=3)
+        assert not fit(white).notes, "this record is one of the few white ones that fail the pretest"
+        drift = lfilter([0.03], [1, -0.9], generator.normal(size=white.y.shape), axis=0)
+        with mock.patch("symgen.estimate.covariance.coloured_spread", lambda *_: None):
+            row = [milliseconds(fit, white)]
+        row += milliseconds(fit, white), milliseconds(fit, symgen.Record(white.y + drift, u, dt=family.dt))
+        print(
+            samples,
+            *row,
+            milliseconds(fit, white, loss="robust"),
+            milliseconds(diagnose, fit(white), [white]),
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--profile", action="store_true", help="measure profile-likelihood intervals")
+    parser.add_argument("--cost", action="store_true", help="measure time instead")
     given = parser.parse_args()
+    if given.cost:
+        return cost()
     for name in given.cases or CASES:
         began = time.process_time()
         seed = [given.seed, list(CASES).index(name)]

@@ -15,8 +15,9 @@ from symgen.estimate.series import autoregression, padded, student
 from symgen.kernel import build
 from symgen.kernel.kernel import doubles
 
-LIMIT = 3.2  # of the largest z score, which white residuals pass about 98 times in 100
+LIMIT = 3.2  # of the largest z score, which white residuals pass about 97 times in 100
 BLATANT = 5.0  # the limit for a model that has its own disturbance term
+LIKELIEST = 0.72  # of the limit, for a positive correlation at lag 1
 PRETEST = 4096  # samples at least, or else one in SHARE, up to LONGEST
 SHARE = 64
 LONGEST = 1 << 17
@@ -26,21 +27,24 @@ SPAN = 100  # a head should be this many times the largest inflation of variance
 FREEDOM = 10  # degrees of it in the lowest band, and twice as many at least in the others
 
 
+def _in_time(x: np.ndarray, limit: float) -> bool:
+    """Whether a series is correlated. This overwrites it."""
+    if x[1:].dot(x[:-1]) * math.sqrt(len(x)) > LIKELIEST * limit * x.dot(x):
+        return True
+    return build.support().sg_colour(doubles(x), len(x)) > limit
+
+
 def _coloured(problem: Problem, theta: np.ndarray, limit: float) -> bool:
     """Whether the first residuals show correlation in time or between outputs."""
     runs = problem.runs
     parts = problem.residuals(theta, min(max(PRETEST, runs.longest // SHARE), LONGEST))
     residuals = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    count, outputs = residuals.shape
-    if outputs == 1:
-        x = residuals if runs.regular else residuals[np.isfinite(residuals)]
-        return build.support().sg_colour(doubles(x), len(x)) > limit
+    if (outputs := residuals.shape[1]) == 1:
+        return _in_time(residuals[:, 0] if runs.regular else residuals[np.isfinite(residuals)], limit)
     limit, filled = math.sqrt(limit**2 + 2 * math.log(outputs)), np.nan_to_num(residuals)
     products, chance = np.triu(filled.T @ filled, 1), (filled**2).T @ filled**2
     columns = (column[np.isfinite(column)] for column in residuals.T)
-    return bool((products**2 > limit**2 * chance).any()) or any(
-        build.support().sg_colour(doubles(x), len(x)) > limit for x in columns
-    )
+    return bool((products**2 > limit**2 * chance).any()) or any(_in_time(x, limit) for x in columns)
 
 
 def _by_sample(run: Scores, horizons: list[int], blocks: bool) -> Scores:
