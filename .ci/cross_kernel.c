@@ -1,4 +1,5 @@
 /* Evaluates a generated kernel's criterion in three ways: by the plain serial filter, in lanes, and on threads.
+ * A long record skips the first, which is slow under emulation.
  *
  * Standard input holds doubles: dt, the initial mode, IPI's horizon or 0, the number of samples, each input's
  * hold, theta, and then the columns of y and u. Each line of output has the value and the gradient.
@@ -8,7 +9,7 @@
 
 #include "kernel.h"
 
-enum { FREE = SG_PARAMETERS + SG_OUTPUTS };
+enum { FREE = SG_PARAMETERS + SG_OUTPUTS, LONGEST_SERIAL = 20000 };
 
 static double *take(size_t count) {
     double *numbers = malloc((count + 1) * sizeof *numbers);
@@ -28,7 +29,7 @@ int main(void) {
     run.y = (sg_series){take((size_t)samples * SG_OUTPUTS), 8, 8 * samples, SG_FLOAT64};
     run.u = (sg_series){take((size_t)samples * SG_INPUTS), 8, 8 * samples, SG_FLOAT64};
     void *workspace = malloc(sg_workspace_bytes(3));
-    for (int way = 0; way < 3; way++) {
+    for (int way = samples > LONGEST_SERIAL; way < 3; way++) {
         const sg_problem problem = {
             .runs = &run, .run_count = 1, .free = entries, .free_count = FREE, .linear = linear,
             .initial = (int)head[1], .horizons = head[2] ? horizons : NULL, .serial = way == 0, .threads = way == 2 ? 3 : 1,

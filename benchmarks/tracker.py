@@ -75,8 +75,8 @@ def following() -> None:
             100 * (1 + np.argmax(e[1000:] > -0.1 * np.ptp(wn))) for e, wn in zip(errors[1:], courses[1:])
         ]
         print(
-            f"  forgetting = 1 - 1/{memory:<6} rms error on a 10% drift {drift:.2%}; samples to cover 90% of a "
-            f"10% step {delays[0]}, of a 50% step {delays[1]}"
+            f"  forgetting = 1 - 1/{memory:<6} rms error on a 10% drift {drift:.2%}; samples to cover 90% "
+            f"of a 10% step {delays[0]}, of a 50% step {delays[1]}"
         )
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from families import FAMILIES, Family, spec
-from oracle import input_driven
 
 import symgen
 from symgen.cli import main
@@ -23,22 +22,25 @@ pytestmark = pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")
 
 STRICT = "-std=c99 -pedantic -Wall -Wextra -Werror"
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-RLC = Family(
-    lambda: symgen.load("rlc"),
-    {"R": 30, "L": 0.01, "C": 1e-6, "R_d": 1e-4},
-    lambda p: input_driven([1], [p.L * p.C, p.R * p.C, 1], p.R_d),
-    dt=2e-5,
-    options={"fixed": {"C": 1e-6}, "hold": "zoh"},
-)
+CABLE = {"a0": 3.3e14, "a1": 2e6, "R_d": 1e-3}
+
+
+def listed(name, theta, dt, **options):
+    return Family(lambda: symgen.load(name), theta, None, dt, options | {"hold": "zoh"})
+
+
 CATALOGUE = {
     "building": FAMILIES["building"],
+    "cable_ladder": listed("cable_ladder", CABLE, 2e-8),
+    "cable_section": listed("cable_section", CABLE | {"Q": 1e-8}, 2e-8),
+    "cable_section_input": listed("cable_section_input", CABLE, 2e-8),
     "dc_motor": FAMILIES["dc_motor"],
     "first_order": FAMILIES["first_order"],
     "first_order_delay": FAMILIES["delay_of_2.4_samples"],
     "inertial_noise": FAMILIES["inertial_noise"],
     "integrating": FAMILIES["integrator"],
     "oscillator": FAMILIES["critical_damping"],
-    "rlc": RLC,
+    "rlc": listed("rlc", {"R": 30, "L": 0.01, "C": 1e-6, "R_d": 1e-4}, 2e-5, fixed={"C": 1e-6}),
     "second_order": FAMILIES["second_order"],
     "second_order_delay": FAMILIES["interpolated_delay"],
 }
@@ -71,7 +73,9 @@ def shell(command, folder):
 @cache
 def fitted(name):
     family = CASES[name]
-    y, u = family.record(np.arange(1500) * family.dt)
+    inputs = len(family.model.spec.inputs)
+    u = np.random.default_rng(1).normal(size=(500, inputs)).repeat(3, 0) if inputs else None
+    y = family.model.simulate(family.theta, 1500, family.dt, 0, u, hold=family.options.get("hold")).y
     return family.model.fit(y + 0.3, u=u, dt=family.dt, start=family.theta, **family.options)
 
 

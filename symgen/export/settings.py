@@ -41,9 +41,11 @@ class Settings:
 
 
 def _inherited(kernel: Kernel, fit: Estimate, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with what the fit held fixed and its bounds as their defaults."""
+    """The options, with the fit's criterion, bounds and fixed values as their defaults."""
     if fit.kernel.names != kernel.names or fit.spec.outputs != kernel.spec.outputs:
         raise SpecError(f"the start is a fit of {fit.spec.name}, not of {kernel.spec.name}")
+    if not {"criterion", "horizon"} & set(options) and len(kernel.spec.outputs) == 1:
+        options = options | {"criterion": fit.criterion, "horizon": fit.settings.get("horizon")}
     names = plan_for(kernel, 1).names
     fixed = {name: None if name in fit.names else fit.params[name] for name in names}
     if "offset" in options:
@@ -111,7 +113,7 @@ def settings_for(
         raise SpecError(
             f"forgetting must be above 0 and at most 1, not {forgetting:g}; 1 - 1/N remembers N samples"
         )
-    every = given.pop("every", max(1, int(1 / max(8 * (1 - forgetting), 1 / RAREST_MOVE))))
+    every = given.pop("every", max(1, int(1 / max(4 * (1 - forgetting), 1 / RAREST_MOVE))))
     options = checked(given)
     plan = plan_for(kernel, 1, options.fixed, options.bounds, bool(options.offset))
     if plan.ridges:

@@ -37,8 +37,8 @@ def _rows(values: Any, columns: int, what: str) -> np.ndarray:
 class Tracker:
     """Parameters that follow the samples as they arrive. Make one with `Model.tracker`.
 
-    `start` is a dict of values, or a fit, which also brings its interval, holds, bounds and fixed values. A
-    sample's weight falls by the factor `forgetting` at each step, so 1 - 1/N remembers about N samples.
+    `start` is a dict of values, or a fit, which brings its interval, holds, criterion, bounds and fixed values.
+    A sample's weight falls by the factor `forgetting` at each step, so 1 - 1/N remembers about N samples.
 
     Options: fixed, bounds, offset, hold, criterion and horizon, as in a fit; optimizer ("gauss-newton" or
     "gradient"); every (the samples between moves of the parameters).
