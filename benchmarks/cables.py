@@ -165,7 +165,7 @@ def binder(trials):
 
 
 if __name__ == "__main__":
-    parts = {"lumped": (lumped, 300), "real": (real, 60), "binder": (binder, 10)}
+    parts = {"lumped": (lumped, 300), "real": (real, 40), "binder": (binder, 3)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--trials", type=int)

@@ -24,6 +24,7 @@ PATIENCE = 0.05  # seconds that a process spends in batches before it starts a p
 IDLE = 120  # seconds after which an unused worker ends
 CHUNK_SECONDS = 0.05
 LARGEST_TRAY = 1 << 24  # bytes that are kept for the next chunk
+HANDFUL = 4  # records that a worker unpacks at once, so that it reuses memory that is in its cache
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -36,7 +37,8 @@ class _Tray:
 
     def load(self, records: list[Record]) -> None:
         self.file.seek(0)
-        pickle.dump(records, self.file, 5)
+        for first in range(0, len(records) + HANDFUL, HANDFUL):  # the last is empty
+            pickle.dump(records[first : first + HANDFUL], self.file, 5)
         self.file.flush()
 
     def __getstate__(self) -> dict[str, str]:
@@ -44,7 +46,8 @@ class _Tray:
 
     def __iter__(self) -> Iterator[Record]:
         with open(self.path, "rb") as file:
-            return iter(pickle.load(file))
+            while records := pickle.load(file):
+                yield from records
 
 
 class _Pool:
