@@ -125,7 +125,8 @@ def reached(model, record, **options):
     except symgen.SymgenError as error:
         criterion = options.get("criterion", "ml" if record.inputs else "ipi")
         cost = model.objective(record, criterion=criterion)
-        return criterion, cost([error.last[name] for name in cost.names]).value, True
+        value = cost([error.last[name] for name in cost.names]).value
+        return criterion, value if criterion == "ml" else len(record) / 2 * np.log(value), True
     return fit.criterion, fit.history[-1], False
 
 

@@ -156,7 +156,10 @@ class _Fitter:
     def _stages(self) -> list[int]:
         problem = self.problem
         fast = problem.runs.regular and len(problem.kernel.spec.outputs) == 1
-        least = max(8000 if fast or not self.guided else 800, 200 * problem.plan.parameters)
+        least = max(
+            800 if self.guided and not fast else 6000 if problem.kernel.spec.inputs else 8000,
+            200 * problem.plan.parameters,
+        )
         limits, size = [0], problem.runs.longest // STAGE_RATIO
         while size >= least and not self.options.max_iter:
             limits, size = [size, *limits], size // STAGE_RATIO

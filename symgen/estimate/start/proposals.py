@@ -16,6 +16,8 @@ from symgen.estimate.start.rational import FASTEST, Equations, Poles, Rational, 
 from symgen.estimate.start.signals import lines, signals
 from symgen.estimate.start.subspace import subspace_poles
 
+FINE, COARSE = 0.02, 0.05  # the relative width of a band of frequencies
+
 
 class Sketch(NamedTuple):
     """A black-box model. `response` is None without a measured input."""
@@ -32,7 +34,7 @@ class Proposer:
         self.dt, self.inputs = runs[0].dt, len(runs[0].u)
         self.slowest = 2 * math.pi / runs[0].y.shape[1]
         self.order = len(self.family.states[self.inputs > 0])
-        self.width = 0.02 if thorough or self.order > 2 else 0.05
+        self.samples, self.width = samples, FINE if thorough or self.order > 2 else COARSE
         self.random = random.Random(0)
         self.sizes = [math.sqrt(v) or 1.0 for v in problem.runs.variances]
         self.sizes += [
@@ -51,6 +53,12 @@ class Proposer:
             self.spectrum = Spectrum(
                 [run.y for run in runs], [run.dt / self.dt for run in runs], 1.5 * self.width
             )
+
+    def thorough(self, samples: int) -> "Proposer":
+        """One that looks closely at this many samples."""
+        return (
+            self if (samples, FINE) == (self.samples, self.width) else Proposer(self.problem, samples, True)
+        )
 
     def _delays_at(self, theta: np.ndarray) -> list[float]:
         """For each input, in samples."""
@@ -234,4 +242,4 @@ class Proposer:
         losses = (
             equations.fit(poles[:k] + poles[k + 1 :], 2, stable).cost - whole for k in range(len(poles))
         )
-        return min(losses, default=math.inf) * len(equations.angles) * (1 if self.inputs else 0.6)
+        return math.expm1(min([*losses, 50])) * len(equations.angles) * (1 if self.inputs else 0.6)

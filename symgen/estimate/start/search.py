@@ -15,7 +15,7 @@ from symgen.estimate.start import doubt
 from symgen.estimate.start.proposals import Proposer
 from symgen.kernel.kernel import PREDICTOR, STATIONARY
 
-FIRST_LOOK = 4096  # samples behind the first black box of a small family
+FIRST_LOOK = 4096  # samples behind the first black box of a small family without a delay
 STEPS = 30  # of a descent, before it must show that it may win
 ROUGH = 0.02  # nats: the tolerance of these descents
 SAME = 0.3  # nats between optima that count as one
@@ -47,7 +47,10 @@ class Search:
 
     @cached_property
     def proposer(self) -> Proposer:
-        return Proposer(self.problem, self.samples, True)
+        """At first it looks at little of the record."""
+        facts = self.problem.kernel.facts
+        look = FIRST_LOOK * (8 if any(facts.delayed) else 1 if facts.states <= 2 else 2)
+        return Proposer(self.problem, min(self.samples, look), False)
 
     def _attempt(self, parameters: np.ndarray) -> None:
         problem, theta = self.problem, self.theta.copy()
@@ -134,28 +137,28 @@ class Search:
         `hints` has the parameters, then the derived quantities, with NaN where no start is given. `reached` is
         where a full start led.
         """
-        problem, facts = self.problem, self.problem.kernel.facts
+        problem = self.problem
         problem.use_likelihood()
         problem.c.initial = STATIONARY if stationary else PREDICTOR
         if reached is not None:
             self._attempt(reached)
             if not self._patience():
                 return self.best.point.theta
-        quick = facts.states <= 2 and not any(facts.delayed)
-        first = Proposer(problem, min(self.samples, FIRST_LOOK), False) if quick else self.proposer
+        first = self.proposer
         sketch = first.first()
         if hints is not None:
             self._attempt(first.mapped(sketch, hints=hints))
         if hints is None or self._patience():
             self._attempt(first.mapped(sketch))
         if patience := self._patience():
-            self._persist(self.proposer.planned(quick), patience)
+            self.proposer = first.thorough(self.samples)
+            self._persist(self.proposer.planned(self.proposer is not first), patience)
             self.doubted = self._patience() > 0
         return self.best.point.theta
 
     @np.errstate(all="ignore")
     def again(self, theta: np.ndarray) -> np.ndarray:
-        """The best optimum of the problem's present criterion, from theta and from the likelihood's close ones."""
+        """The best optimum of the problem's present criterion, from theta and the starts that served before."""
         rivals: list[Descent] = []
         for other in sorted(self.found, key=lambda descent: descent.point.value):
             apart = not rivals or other.point.value > rivals[-1].point.value + SAME / 2
@@ -163,6 +166,7 @@ class Search:
                 rivals.append(other)
         self._begin()
         self._attempt(theta)
+        self._attempt(self.proposer.mapped(self.proposer.first(), release=False))
         starts = [rival.point.theta for rival in rivals[1:12]]
         self._persist(iter(starts), len(starts) + self.problem.kernel.facts.states**2)
         return self.best.point.theta
