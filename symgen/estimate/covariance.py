@@ -75,21 +75,29 @@ def _ridge_sentences(flat: np.ndarray, unit: np.ndarray, values: np.ndarray, nam
 
 
 def _refuse_ridge(problem: Problem, point: Point, inner: list[int]) -> None:
-    """A ridge is flat at nearby points too. Where two poles merely meet, only that point is flat."""
+    """A ridge is flat at the estimate and all around it. Where two poles merely meet, only that point is flat.
+
+    A nearby point alone proves nothing: it may be unstable, and then one growing mode swamps the matrix.
+    """
     plan, initial = problem.plan, problem.c.initial
-    free = np.array(plan.free)[inner]
-    theta, steps = point.theta.copy(), np.random.default_rng(0).permutation(len(free)) / len(free)
-    theta[free] *= 1 + (0.02 + 0.08 * steps) * (free < len(problem.kernel.names))
-    if (near := problem.at(theta)).status:
-        problem.c.initial = PREDICTOR
-        near = problem.at(theta)
-    problem.c.initial = initial
-    if near.status:
-        return
-    unit, values, vectors = eigen(near.matrices[0][np.ix_(inner, inner)])
-    if (values < FLAT).any():
-        names = [plan.names[index] for index in free]
-        sentences = _ridge_sentences(vectors[:, values < FLAT].T, unit, near.theta[free], names)
+    free, found = np.array(plan.free)[inner], []
+    steps = (1 + 4 * np.random.default_rng(0).permutation(len(free)) / len(free)) * (
+        free < len(problem.kernel.names)
+    )
+    for size in (0, 2e-2, 2e-3, 2e-4):
+        theta = point.theta.copy()
+        theta[free] *= 1 + size * steps
+        if (near := problem.at(theta) if size else point).status:
+            problem.c.initial = PREDICTOR
+            near, problem.c.initial = problem.at(theta), initial
+        if not near.status:
+            unit, values, vectors = eigen(near.matrices[0][np.ix_(inner, inner)])
+            if not (values < FLAT).any():
+                return
+            found.append((vectors[:, values < FLAT].T, unit, near.theta[free]))
+    if found[1:]:
+        flat, unit, values = min(found[1:], key=lambda candidate: len(candidate[0]))
+        sentences = _ridge_sentences(flat, unit, values, [plan.names[index] for index in free])
         raise _undetermined(problem, point, inner, "; ".join(sentences))
 
 
