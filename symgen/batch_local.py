@@ -57,6 +57,7 @@ class _Pool:
         self.executor: Any = None
         self.setting: object = None
         self.patience = PATIENCE
+        self.rate = 0.0  # this process's fits per second on the latest job
         self.in_use = threading.Lock()
         self.trays: list[_Tray] = []  # the free ones
         self.warm: tuple[object, float] = None, 0.0  # a job that every worker has loaded, and until when
@@ -109,8 +110,9 @@ class _Sharing:
 
     def _chunk_size(self) -> int:
         """Large while much is left, to make transfers cheap, and small at the end, to finish together."""
-        rate = self.fitted_here / (time.perf_counter() - self.began)
-        return max(min(len(self.waiting) // (2 * CORES), int(rate * CHUNK_SECONDS)), 1)
+        if self.fitted_here:
+            POOL.rate = self.fitted_here / (time.perf_counter() - self.began)
+        return max(min(len(self.waiting) // (2 * CORES), int(POOL.rate * CHUNK_SECONDS)), 1)
 
     def _send(self, rows: range) -> None:
         items: Any = self.batch.part(rows)
@@ -143,6 +145,7 @@ class _Sharing:
         except (OSError, NotImplementedError):  # this system allows no pool
             return
         ready = CORES - 1 if POOL.warm[0] == batch.packed and time.monotonic() < POOL.warm[1] else 0
+        POOL.rate = POOL.rate if ready else 0.0
         starting = {batch.submit(executor, []) for _ in range(CORES - 1 - ready)}
         while True:
             # While fits are short, each worker has its next chunk at hand.
