@@ -16,6 +16,10 @@ from symgen.model import Model, as_records, tf
 from symgen.spec.inline import whole
 
 MOST_POLES = 20
+HELD = (
+    "The input depends on the output, so it is taken as held, as a sampled controller's is: interpolating it "
+    'would fit part of the controller. Pass hold="foh" to overrule that.'
+)
 
 
 class Structure(NamedTuple):
@@ -103,6 +107,7 @@ class _Selection:
             for pair in pairs
             if pair not in self.visited and pair[0] in self.poles and pair[1] in self.disturbances
         ]
+        new = [(poles, disturbance) for poles, disturbance in dict.fromkeys(new) if poles or not disturbance]
         self.visited.update(new)
         if len(new) > 1 and self.options.threads > 1:
             with ThreadPoolExecutor(self.options.threads) as pool:
@@ -111,12 +116,15 @@ class _Selection:
             self._explore(*pair)
 
     def _with_feedthrough(self, best: Structure) -> None:
-        """As many zeros as poles, at the best order and, as a fast pole can stand in for that, one below."""
-        for poles in (best.poles, best.poles - 1):
-            if poles > 0 and best.zeros >= best.poles - 1:
-                self.visit([(poles, best.disturbance)])
+        """As many zeros as poles, near the best order, where a fast pole or a disturbance may stand in for that.
+
+        It never goes with a disturbance model: under feedback, the two together would fit the controller.
+        """
+        for poles in range(max(best.poles - 1, 1), best.poles + 1 + bool(best.disturbance)):
+            if poles in self.poles and (best.disturbance or best.zeros >= best.poles - 1):
+                self.visit([(poles, 0)])
                 for delay in (False, True):
-                    structure = Structure(poles, poles, delay, best.disturbance)
+                    structure = Structure(poles, poles, delay, 0)
                     if structure not in self.trials and structure not in self.errors:
                         self._fit(structure, structure._replace(zeros=poles - 1))
 
@@ -141,6 +149,8 @@ class _Selection:
                 self.visit(
                     [(poles + 1, disturbance - 1), (poles + 2, disturbance - 1), (poles - 1, disturbance + 1)]
                 )
+            if self.best() == best and not poles:
+                self.visit([(1, 1), (2, 1)])
             if self.best() == best and self.measured:
                 self._with_feedthrough(best)
 
@@ -157,6 +167,29 @@ class _Selection:
                 | {"chosen": structure == chosen, "error": None if found else str(error)}
             )
         return tuple(rows)
+
+
+def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
+    """The best structure that yields a fit in a kernel of its own."""
+    selection.run()
+    while best := selection.best():
+        found, model = selection.trials[best], _model(best, selection.measured)
+        start = {name: value for name, value in found.params.items() if name.split("[")[0] != "Q"}
+        start = {name: value for name, value in start.items() if name in model.parameters or "offset" in name}
+        chosen = {"criterion": options.get("criterion") or "ml", "start": start, "hold": found.hold}
+        try:
+            fit = model.fit(selection.records, **options | chosen)
+        except (FitError, IdentifiabilityError) as error:
+            selection.errors[best] = error
+            del selection.trials[best]
+        else:
+            return replace(fit, candidates=selection.table(best, fit))
+    raise next(iter(selection.errors.values()))
+
+
+def _under_feedback(fit: Fit) -> bool:
+    """Whether the input answers the residuals of a model that has a disturbance."""
+    return len(fit.noise_poles) > 0 and any(finding.code == "feedback" for finding in fit.diagnostics)
 
 
 def identify(
@@ -178,18 +211,9 @@ def identify(
     if settings.start:
         raise SpecError("identify takes no start, as the parameters depend on the orders that it chooses")
     poles = whole(max_poles, "max_poles", 1, MOST_POLES)
-    selection = _Selection(records, settings, poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES))
-    selection.run()
-    while best := selection.best():
-        found, model = selection.trials[best], _model(best, selection.measured)
-        start = {name: value for name, value in found.params.items() if name.split("[")[0] != "Q"}
-        start = {name: value for name, value in start.items() if name in model.parameters or "offset" in name}
-        chosen = {"criterion": settings.criterion or "ml", "start": start, "hold": found.hold}
-        try:
-            fit = model.fit(records, **options | chosen)
-        except (FitError, IdentifiabilityError) as error:
-            selection.errors[best] = error
-            del selection.trials[best]
-        else:
-            return replace(fit, candidates=selection.table(best, fit))
-    raise next(iter(selection.errors.values()))
+    limits = poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES)
+    fit = _fitted(_Selection(records, settings, *limits), options)
+    if (settings.hold or "auto") == "auto" and "foh" in fit.holds.values() and _under_feedback(fit):
+        fit = _fitted(_Selection(records, settings._replace(hold="zoh"), *limits), options)
+        return replace(fit, notes=(*fit.notes, HELD))
+    return fit
