@@ -32,7 +32,7 @@ def _stepped(u: np.ndarray) -> bool:
     """Whether an input mostly repeats its value, and moves in jumps that are a fair part of its range."""
     change = u[1:4097].astype(float) - u[: min(len(u) - 1, 4096)]
     jumps = np.count_nonzero(change)
-    return (
+    return bool(
         0 < jumps < 0.6 * len(change)
         and change @ change > 0.01 * jumps * float(np.ptp(u[:4097].astype(float))) ** 2
     )

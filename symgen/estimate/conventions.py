@@ -86,7 +86,7 @@ class Symmetries:
     @cached_property
     def sections(self) -> np.ndarray:
         """A row of parameters for each interchangeable section. Their names differ in their first number."""
-        noise = self.kernel.continuous(self.point, 1.0, True).R[1:].any(axis=1)
+        noise = np.count_nonzero(self.kernel.continuous(self.point, 1.0, True).R[1:], axis=1)
         numbered: dict[int, dict[tuple[str, str], int]] = {}
         for k in self.free:
             if (match := _NUMBERED.fullmatch(self.kernel.names[k])) and not noise[k]:

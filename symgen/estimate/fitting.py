@@ -25,7 +25,7 @@ from symgen.spec.schema import number
 STAGE_RATIO = 12
 NEAR = 3  # a fit that ends within this factor of a full start needs no search
 RETRIED = 2e6  # values, up to which a weak optimum is searched for again on each longer part
-TRIAL_EFFORT = 0.2
+TRIAL_EFFORT, TRIAL_STEPS = 0.2, 25
 CLEARLY = 10  # nats
 ROUGH = 0.05  # nats: close enough on a part of the record
 
@@ -71,6 +71,12 @@ def _wishes(problem: Problem, options: Options) -> np.ndarray | None:
     return None if all(map(math.isnan, wishes)) else np.array(wishes)
 
 
+def _failure(problem: Problem, best: Descent) -> FitError:
+    reason = best.point.reason if best.point.status else "try another start or a simpler model"
+    last = dict(zip(problem.plan.names, best.point.theta.tolist()))
+    return FitError(f"the fit did not converge: {best.outcome.value}; {reason}", last)
+
+
 class _Fitter:
     """Decides everything on the head of the record, then lets ever longer parts refine the answer."""
 
@@ -78,7 +84,7 @@ class _Fitter:
         self.problem, self.options = problem, options
         self.hints = _hints(problem, options)
         self.searched = self.weak = False  # weak: the last search left some parameter barely determined
-        self.effort = 1.0
+        self.effort, self.steps = 1.0, options.max_iter
         self.rival: np.ndarray | None = None  # a further start
         self.guided = not math.isnan(self.hints.sum())
         self.stationary = may_be_stationary(problem.kernel, options)
@@ -92,7 +98,7 @@ class _Fitter:
     def solve(self, theta: np.ndarray) -> Descent:
         problem, options = self.problem, self.options
         tol = ROUGH if problem.c.limit else self.tol
-        return choices.settled(problem, theta, tol, options.max_iter, options.optimizer)
+        return choices.settled(problem, theta, tol, self.steps, options.optimizer)
 
     def _by_likelihood(self, theta: np.ndarray, undecided: list[int]) -> Descent:
         problem = self.problem
@@ -184,14 +190,13 @@ class _Fitter:
             if unsure or not (typical and drift < 0.02 + 6 / math.sqrt(head.c.count)):
                 best = self._better(best)
         assert best is not None
+        return best
+
+    def converged(self) -> Descent:
+        """The optimum in its conventional form, or a FitError."""
+        problem, best = self.problem, self.run()
         if not best.converged:
-            reason = (
-                best.point.reason
-                if best.outcome is Outcome.UNDEFINED
-                else "try another start or a simpler model"
-            )
-            last = dict(zip(problem.plan.names, best.point.theta.tolist()))
-            raise FitError(f"the fit did not converge: {best.outcome.value}; {reason}", last)
+            raise _failure(problem, best)
         return conventional(problem, self.solve, best, partial(_wishes, problem, self.options), self.searched)
 
     def _better(self, kept: Descent) -> Descent:
@@ -270,7 +275,7 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> dic
     problem = bind(kernel, records, options)
     _check(problem, options)
     fitter, plan = _Fitter(problem, options), problem.plan
-    best = fitter.run()
+    best = fitter.converged()
     if any(best.pressed):
         best = _on_bounds(problem, best, fitter.tol)
     point, ipi = best.point, problem.horizons is not None
@@ -325,15 +330,17 @@ class Trial(NamedTuple):
 def trial(
     kernel: Kernel, records: Sequence[Record], options: Options, rival: Mapping[str, float] | None
 ) -> Trial:
-    """`rival` has the values at the optimum of a similar structure."""
+    """`rival` has the values at the optimum of a similar structure. A slow descent is cut short."""
     problem = bind(kernel, records, options)
     _check(problem, options)
     fitter, plan = _Fitter(problem, options), problem.plan
-    fitter.effort = TRIAL_EFFORT
+    fitter.effort, fitter.steps, fitter.tol = TRIAL_EFFORT, TRIAL_STEPS, ROUGH
     if rival:
         fitter.rival = fitter.hints.copy()
         fitter.rival[plan.free] = [rival[name] for name in plan.free_names]
-    point = fitter.run().point
+    best = fitter.run()
+    if (point := best.point).status:
+        raise _failure(problem, best)
     count = unknowns(kernel, len(plan.free), problem.c.initial, len(records))
     return Trial(
         dict(zip(plan.names, point.theta.tolist())),

@@ -62,7 +62,7 @@ class Family:
             driven: [state for block in self.blocks if block.driven == driven for state in block.states]
             for driven in (True, False)
         }
-        moving = kernel.continuous(self.reference, 1.0, True).delays[1:][self.free].any(axis=0)
+        moving = np.count_nonzero(kernel.continuous(self.reference, 1.0, True).delays[1:][self.free], axis=0)
         self.late = sorted(
             {k for k, moves in zip(facts.channels, moving) if moves}
         )  # inputs of unknown delay

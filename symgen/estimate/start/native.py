@@ -8,7 +8,7 @@ from typing import Any
 import _cffi_backend
 import numpy as np
 
-from symgen.kernel import build, compiler
+from symgen.kernel import build
 from symgen.kernel.cache import cached, digest
 
 FOLDER = build.TEMPLATES / "start"
@@ -38,11 +38,9 @@ def _source() -> str:
 @cache
 def native() -> tuple[Any, Any]:
     """cffi's view of the header, and the library."""
-    files = [*sorted(FOLDER.glob("*.j2")), FOLDER / "start.h", build.TEMPLATES / "vector.c.j2"]
-    key, arguments = digest(b"\0".join(path.read_bytes() for path in files)), compiler.command(True)
+    key = digest(b"\0".join(path.read_bytes() for path in [*sorted(FOLDER.glob("*.j2")), FOLDER / "start.h"]))
     ffi = runpy.run_path(str(cached((key, _cffi_backend.__version__), ".py", _declarations)))["ffi"]
-    path = cached((key, compiler.identity(arguments)), ".so", lambda: compiler.compiled(_source(), arguments))
-    return ffi, ffi.dlopen(str(path))
+    return ffi, build.load(key, _source, ffi=ffi)
 
 
 def pointer(array: np.ndarray | None) -> Any:

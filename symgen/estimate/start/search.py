@@ -55,9 +55,9 @@ class Search:
     def _attempt(self, parameters: np.ndarray) -> None:
         problem, theta = self.problem, self.theta.copy()
         theta[: len(parameters)] = parameters
-        solve = partial(choices.settled, problem, tol=ROUGH, max_iter=STEPS)
+        solve = partial(choices.settled, problem, tol=ROUGH, max_iter=STEPS if self.effort >= 1 else 20)
         result = solve(theta)
-        for _ in range(3):
+        for _ in range(round(3 * self.effort)):
             if result.converged or result.point.status or result.point.value > self.rank + 3:
                 break
             result = solve(result.point.theta)
@@ -102,7 +102,7 @@ class Search:
         each = (size + states) * (size + 4 * states) / (30 if steady else 5)
         values = self.samples if self.best.point.status else self.best.point.c.count
         cost = (problem.evaluations - self.spent_before) * (3e4 + values * each)
-        return cost > BUDGET * self.effort**2 and (self.best.converged or self.tried > 3)
+        return cost > BUDGET * self.effort**2 and (self.best.converged or self.tried > 3 * self.effort + 1)
 
     def _persist(self, planned: Iterator[np.ndarray], patience: int) -> None:
         """The planned starts, then variations on the best. Under the likelihood, each new best is judged anew."""
