@@ -239,11 +239,11 @@ class Proposer:
         delays = tuple(map(int, self._delays_at(theta))) if self.family.late else self.delays[0]
         equations, stable = self._equations(delays, poles)[1], not self.inputs
         whole = equations.fit(poles, 0).cost
-        if (
-            self.inputs
-            and (whole - equations.fit(poles, 2, stable).cost) * len(equations.angles) > 8 + self.order
-        ):
-            return 0  # other poles would do much better
+        if self.inputs:
+            freed = equations.fit(poles, 2, stable)
+            moved = any(min(abs(new - old) for new in freed.poles) > 0.15 * abs(old) for old in poles)
+            if moved and (whole - freed.cost) * len(equations.angles) > 8 + self.order:
+                return 0  # other poles would do much better
         losses = (
             equations.fit(poles[:k] + poles[k + 1 :], 2, stable).cost - whole for k in range(len(poles))
         )
