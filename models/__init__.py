@@ -1,1 +1,5 @@
 """The catalogue of model families, and a sample recording."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
