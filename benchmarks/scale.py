@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +44,10 @@ def against_a_sum(seed):
         options = {"dt": 0.02, "threads": 1, "criterion": criterion}
         cost = model.objective(y, **options)
         calls = (
-            lambda: cost(THETA),
-            lambda: model.fit(y, **options, start=START),
-            lambda: model.fit(y, **options),
-        )  # noqa: B023
+            partial(cost, THETA),
+            partial(model.fit, y, **options, start=START),
+            partial(model.fit, y, **options),
+        )
         row("1e+08", shown(total), criterion, *(f"{best_time(call)[0] / total:.2f} sums" for call in calls))
 
     heading("Ten gaps in 1e7 samples, one thread", "Complete", "With gaps", "Ratio")

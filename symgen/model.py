@@ -16,6 +16,7 @@ from symgen.estimate.objective import Objective
 from symgen.estimate.options import checked
 from symgen.estimate.paths import Course
 from symgen.fit import Fit
+from symgen.kernel import build
 from symgen.kernel.kernel import Kernel
 from symgen.mdb import MDB, Record
 from symgen.mdb.record import interval
@@ -60,13 +61,13 @@ class Model:
         """The exact discrete model and its derivatives, in SymPy."""
         from symgen.symbolic.derivation import Derivation
 
-        return Derivation(self.spec)
+        return Derivation(self.spec, literal=True)
 
     def generate(self, folder: str | os.PathLike[str]) -> Path:
         """Write the kernel as one self-contained C file, and return its path."""
         from symgen.export.kernel_files import write_kernel
 
-        return write_kernel(self.derive(), Path(folder))
+        return write_kernel(build.derivation(self.spec), Path(folder))
 
     def discretize(self, theta: Mapping[str, float], dt: float) -> SimpleNamespace:
         """The discrete model at these values, from the compiled kernel.
@@ -74,7 +75,7 @@ class Model:
         It has F, Gamma, Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and innovation_variance, and
         `.d[name]` has their derivatives by each parameter.
         """
-        arrays = self.kernel.discretize(self.kernel.vector(theta), interval(dt))
+        arrays = self.kernel.discretize(self.kernel.vector(theta), interval(dt), "literal")
         value, *slopes = (
             SimpleNamespace(**{key: a[k] for key, a in arrays.items()}) for k in range(len(arrays["F"]))
         )
@@ -166,9 +167,7 @@ def tf(
     if input:
         return model
     *others, intensity, variance = model.spec.parameters
-    if identifiability.noise_scale(
-        model.kernel.facts, len(others) + 2, [*range(len(others)), len(others) + 1]
-    ):
+    if identifiability.on_a_ridge(model.kernel.facts, len(others), range(len(others))):
         # A gain already carries the intensity.
         return Model(replace(model.spec, parameters=(*others, replace(intensity, fixed=1.0), variance)))
     return model

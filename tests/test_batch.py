@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import symgen
-from symgen import batch_local
+from symgen.batch import local
 
 TRUTH = {"gain": 1.0, "wn": 6.0, "zeta": 0.2, "R_d": 0.05}
 START = {"gain": 1.3, "wn": 5.0, "zeta": 0.3, "R_d": 0.1}
-several_cores = pytest.mark.skipif(batch_local.CORES < 2, reason="one core has no pool")
+several_cores = pytest.mark.skipif(local.CORES < 2, reason="one core has no pool")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_the_pool_fits_a_model_as_this_process_does(model, records, serial, monk
             sharing.fitted_here += 50
             time.sleep(0.01)
 
-    monkeypatch.setattr(batch_local._Sharing, "work", idle)
+    monkeypatch.setattr(local._Sharing, "work", idle)
     for _ in range(2):
         fits = symgen.fit_many(model, records, start=START)
         assert_equal(fits, serial, records)

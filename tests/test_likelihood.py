@@ -95,7 +95,9 @@ def test_many_zeros_far_below_the_fastest_pole():
     top = sum(w * w * reduce(np.polymul, sections[:k] + sections[k + 1 :]) for k, w in enumerate(wn))
     theta = {f"a{k}": a for k, a in enumerate(bottom[:0:-1])} | {f"c{k}": c for k, c in enumerate(top[::-1])}
     t, u = np.arange(1500.0), np.random.default_rng(0).normal(size=1500) + 1
-    response = sum(oracle.input_driven([w * w], section, 0).response(t, u) for w, section in zip(wn, sections))
+    response = sum(
+        oracle.input_driven([w * w], section, 0).response(t, u) for w, section in zip(wn, sections)
+    )
     model = symgen.tf(poles=12, zeros=10, input=True, hold="zoh")
     assert model.simulate(theta | {"R_d": 0}, dt=1, u=u).y == pytest.approx(response, abs=1e-9)
 
@@ -108,4 +110,4 @@ def test_feedthrough_with_many_zeros():
     y, model = system.simulate(t, u), symgen.tf(poles=4, zeros=4, input=True, hold="zoh")
     found = model.objective(y, u=u, dt=0.1)(theta | {"R_d": 0.1})
     assert found.value == pytest.approx(-system.loglike(t, y, u, stationary=False), abs=1e-8)
-    assert model.discretize(theta | {"R_d": 0.1}, 0.1).F == pytest.approx(system.A)
+    assert pytest.approx(system.A) == model.discretize(theta | {"R_d": 0.1}, 0.1).F

@@ -113,7 +113,10 @@ def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tu
     """
     model = chosen_model(given, False) if named_model(given["model"]) else None
     if model:
-        names: dict[str, Any] = {"y": list(model.spec.outputs), "u": [entry.name for entry in model.spec.inputs] or None}
+        names: dict[str, Any] = {
+            "y": list(model.spec.outputs),
+            "u": [entry.name for entry in model.spec.inputs] or None,
+        }
         with suppress(DataError):
             record = read(path, **names | reading)
             reading |= names | reading

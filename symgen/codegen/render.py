@@ -1,19 +1,18 @@
 """Fill the templates."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from symgen import templates
+from symgen.templates import FOLDER
 from symgen.version import VERSION
 
 
 @cache
 def _environment() -> jinja2.Environment:
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(templates.__file__).parent),
+        loader=jinja2.FileSystemLoader(FOLDER),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -11,7 +11,7 @@ from symgen.errors import FitError, IdentifiabilityError, SpecError
 from symgen.estimate import choices
 from symgen.estimate.conventions import conventional
 from symgen.estimate.covariance import covariance
-from symgen.estimate.optimise import Descent, Outcome
+from symgen.estimate.optimise import Descent
 from symgen.estimate.options import Options
 from symgen.estimate.plan import known_names, plan_for
 from symgen.estimate.problem import Problem

@@ -6,8 +6,8 @@ from symgen.codegen.render import render
 from symgen.codegen.routines import holes
 from symgen.codegen.source import kernel_source
 from symgen.export.folder import mark
-from symgen.export.library import TEMPLATES
 from symgen.symbolic.derivation import Derivation
+from symgen.templates import FOLDER
 
 
 def constants_source(derivation: Derivation) -> str:
@@ -17,7 +17,7 @@ def constants_source(derivation: Derivation) -> str:
 
 def tracker_interface(name: str) -> str:
     """The tracker's declarations, with `name` as their prefix."""
-    return re.sub(r"\bsg_(?=tracker)", f"{name}_", (TEMPLATES / "tracker_api.h").read_text()).rstrip()
+    return re.sub(r"\bsg_(?=tracker)", f"{name}_", (FOLDER / "export/tracker_api.h").read_text()).rstrip()
 
 
 def tracker_source(derivation: Derivation, window: int, history: int, name: str | None = None) -> str:

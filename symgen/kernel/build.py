@@ -4,26 +4,35 @@ import importlib.util
 import json
 import runpy
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import _cffi_backend
 
-from symgen import templates
 from symgen.errors import BuildError
 from symgen.kernel import compiler
 from symgen.kernel.cache import cached, digest
 from symgen.spec.facts import Facts
 from symgen.spec.schema import Spec
+from symgen.templates import FOLDER
 
 if TYPE_CHECKING:
     from symgen.symbolic.derivation import Derivation
 
-TEMPLATES = Path(templates.__file__).parent
 _LOCK = threading.RLock()
+_INTERFACES: dict[str, Any] = {}
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    return digest(b"\0".join(path.read_bytes() for path in files))
+
+
+@cache
+def _templates(folder: str) -> str:
+    return fingerprint(sorted(path for path in (FOLDER / folder).iterdir() if path.suffix in (".j2", ".h")))
 
 
 @cache
@@ -33,10 +42,9 @@ def _generator() -> str:
     files = [
         path for stage in ("spec", "symbolic", "codegen") for path in sorted((package / stage).glob("*.py"))
     ]
-    files += sorted(path for path in TEMPLATES.iterdir() if path.suffix in (".j2", ".h"))
     sympy = importlib.util.find_spec("sympy")
     files += [Path(sympy.origin).with_name("release.py")] if sympy and sympy.origin else []
-    return digest(b"\0".join(path.read_bytes() for path in files))
+    return fingerprint(files) + _templates("")
 
 
 def structure(spec: Spec) -> tuple[object, ...]:
@@ -49,7 +57,7 @@ def structure(spec: Spec) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=8)
-def _derivation(spec: Spec, literal: bool = False) -> "Derivation":
+def derivation(spec: Spec, literal: bool = False) -> "Derivation":
     from symgen.symbolic.derivation import Derivation
 
     return Derivation(spec, literal)
@@ -58,13 +66,12 @@ def _derivation(spec: Spec, literal: bool = False) -> "Derivation":
 def facts_of(spec: Spec) -> Facts:
     def examine() -> bytes:
         with _LOCK:
-            return json.dumps(vars(_derivation(spec).facts)).encode()
+            return json.dumps(vars(derivation(spec).facts)).encode()
 
     return Facts(**json.loads(cached((_generator(), structure(spec)), ".json", examine).read_bytes()))
 
 
-@cache
-def _interface() -> Any:
+def _declared(folder: str) -> Any:
     def declare() -> bytes:
         import contextlib
         import io
@@ -72,47 +79,50 @@ def _interface() -> Any:
         import cffi
 
         builder, module = cffi.FFI(), io.StringIO()
-        builder.cdef("".join(path.read_text() for path in sorted(TEMPLATES.glob("*.h"))))
+        builder.cdef("".join(path.read_text() for path in sorted((FOLDER / folder).glob("*.h"))))
         builder.set_source("interface", None)
         with contextlib.redirect_stdout(io.StringIO()):
             builder.emit_python_code(module)
         return module.getvalue().encode()
 
-    return runpy.run_path(str(cached((_generator(), _cffi_backend.__version__), ".py", declare)))["ffi"]
+    key = _templates(folder), _cffi_backend.__version__
+    return runpy.run_path(str(cached(key, ".py", declare)))["ffi"]
 
 
-def interface() -> Any:
-    """cffi's view of the headers. It is the same for every model, and cached because parsing C is slow."""
-    with _LOCK:
-        return _interface()
+def interface(folder: str = "") -> Any:
+    """cffi's view of the headers in one folder of the templates. It is cached because parsing C is slow."""
+    return _INTERFACES.get(folder) or _INTERFACES.setdefault(folder, _declared(folder))
 
 
-def load(key: object, source: Callable[[], str], optimise: bool = True, ffi: Any = None) -> Any:
+def load(key: object, source: Callable[[], str], optimise: bool = True, folder: str = "") -> Any:
     """The library compiled from `source()`, which is called only if the cache has nothing for `key`.
 
-    `ffi` declares its functions, if the common headers do not.
+    `folder` has its templates and its headers.
     """
     arguments = compiler.command(optimise)
-    key = _generator(), key, compiler.identity(arguments)
+    key = _generator(), _templates(folder), key, compiler.identity(arguments)
     for again in (False, True):
         path = cached(key, ".so", lambda: compiler.compiled(source(), arguments), again)
         try:
-            return (ffi or interface()).dlopen(str(path))
+            return interface(folder).dlopen(str(path))
         except OSError as error:
             problem = error
     raise BuildError(f"cannot load the compiled kernel: {problem}; SYMGEN_CACHE must allow programs to run")
 
 
 @cache
-def support() -> Any:
-    """The library that serves every model."""
+def common(folder: str) -> Any:
+    """The library in one folder of the templates that serves every model."""
 
     def source() -> str:
         from symgen.codegen.render import render
 
-        return render("support.c.j2")
+        return render(f"{folder}/{folder}.c.j2" if folder else "support.c.j2")
 
-    return load("support", source)
+    return load("common", source, folder=folder)
+
+
+support = partial(common, "")
 
 
 def library(spec: Spec, part: str) -> Any:
@@ -129,7 +139,7 @@ def library(spec: Spec, part: str) -> Any:
         with _LOCK:
             from symgen.codegen.source import kernel_source
 
-            text = kernel_source(_derivation(spec, True) if literal else _derivation(spec), [part])
+            text = kernel_source(derivation(spec, True) if literal else derivation(spec), [part])
         if not beside.ident:
             beside.start()
         return text

@@ -51,11 +51,11 @@ _SHARED: dict[object, _Shared] = {}
 _SCRATCH = threading.local()
 
 
-def scratch(size: int) -> Any:
-    """This thread's workspace, of at least `size` bytes. Pages that are never touched cost nothing."""
-    if getattr(_SCRATCH, "size", 0) < size:
-        _SCRATCH.memory, _SCRATCH.size = build.interface().from_buffer(np.empty(size, np.uint8)), size
-    return _SCRATCH.memory
+def scratch(size: int, user: str = "kernel") -> Any:
+    """This thread's workspace for one `user`, of at least `size` bytes. Untouched pages cost nothing."""
+    if len(memory := getattr(_SCRATCH, user, ())) < size:
+        setattr(_SCRATCH, user, memory := build.interface().from_buffer(np.empty(size, np.uint8)))
+    return memory
 
 
 def doubles(array: np.ndarray) -> Any:

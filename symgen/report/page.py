@@ -4,11 +4,11 @@ import base64
 
 import jinja2
 
-from symgen.kernel.build import TEMPLATES
 from symgen.report import figures
 from symgen.report.layout import Summary, printable
 from symgen.report.mathml import chapters
 from symgen.report.scene import Scene
+from symgen.templates import FOLDER
 from symgen.version import VERSION
 
 
@@ -16,7 +16,7 @@ def render(scene: Scene, summary: Summary, other_data: bool) -> str:
     """With `other_data`, the page says that the plots show records given after the fit."""
     plots = [(group, base64.b64encode(picture).decode()) for group, picture in figures.pictures(scene)]
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES / "report"),
+        loader=jinja2.FileSystemLoader(FOLDER / "report"),
         undefined=jinja2.StrictUndefined,
         autoescape=True,
         trim_blocks=True,

@@ -8,8 +8,8 @@ from typing import NamedTuple, NoReturn
 
 from symgen.errors import SpecError, suggest
 
-FUNCTIONS = ("sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan")
-FUNCTIONS += ("sinh", "cosh", "tanh")
+FUNCTIONS = ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan"]
+FUNCTIONS += ["sinh", "cosh", "tanh"]
 MAX_LENGTH = 20_000
 MAX_DEPTH = 40
 MAX_POWER = 400  # the product of nested exponents
@@ -136,7 +136,7 @@ def _size(node: Node) -> float:
     """A rough magnitude of an exponent, with names counted as 1."""
     sizes = [_size(part) for part in node.parts]
     if node.kind == "number":
-        return float(min(node.value, 10**100))
+        return float(min(node.value, Fraction(10**100)))
     if node.kind == "power":
         return min(sizes[0], 1e3) ** min(sizes[1], 30)
     if node.kind == "inverse":

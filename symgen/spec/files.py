@@ -4,11 +4,10 @@ import os
 import tomllib
 from pathlib import Path
 
-from symgen import models
 from symgen.errors import SpecError, suggest
+from symgen.models import FOLDER as CATALOGUE
 from symgen.spec.schema import Spec, from_table
 
-CATALOGUE = Path(models.__file__).parent
 MAX_BYTES = 1_000_000
 
 

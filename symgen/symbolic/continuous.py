@@ -77,7 +77,7 @@ def _observable(steps: Steps, bottom: Poly, tops: dict[Signal, Poly], first: int
 def _observer(steps: Steps, bottom: Poly, tops: dict[Signal, Poly], first: int) -> list[Form]:
     """The transposed form, which is fed through the numerator's own coefficients."""
     n = len(bottom) - 1
-    rows: list[Form] = [{first + i + 1: ONE} for i in range(n - 1)] + [{}]
+    rows: list[Form] = [{first + i + 1: ONE} if i < n - 1 else {} for i in range(n)]
     for k, row in enumerate(reversed(rows)):
         _accumulate(steps, row, {first: -bottom[k]}, ONE)
         for source, top in tops.items():
@@ -125,7 +125,7 @@ def _connect(steps: Steps, rows: list[Form], signals: dict[Signal, Form]) -> Non
                 raise SpecError(f"the equations are improper: they differentiate {signal.name} without end")
             rate: Form = {}
             for key, weight in define(signal._replace(derivative=signal.derivative - 1)).items():
-                part = (
+                part: Form = (
                     rows[key] if isinstance(key, int) else {key._replace(derivative=key.derivative + 1): ONE}
                 )
                 _accumulate(steps, rate, part, weight)

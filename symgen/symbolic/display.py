@@ -119,8 +119,9 @@ def lines(
         yield from _matrix(name, getattr(star, name))
 
     yield Line("heading", "Derivatives")
-    yield Line("words", "d(x) is the derivative of x by any one parameter: start from 1 for that parameter and 0 for the "
-               "others. The derivative of a sum over poles is the like sum for the squared denominator.")  # fmt: skip
+    yield Line("words", "d(x) is the derivative of x by any one parameter: start from 1 for that parameter and 0 for "
+               "the others. The derivative of a sum over poles is the like sum for the squared "
+               "denominator.")  # fmt: skip
     for symbol, topic in steps.topic_of.items():
         if topic != "derived" and symbol not in steps.descriptions:
             yield _equal(differential(symbol), steps.change(symbol))

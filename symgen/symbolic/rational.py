@@ -34,7 +34,10 @@ def degree(factors: Iterable[Poly]) -> int:
 
 def common_bottom(terms: Iterable[Term]) -> tuple[Poly, ...]:
     """The least common denominator, as factors."""
-    return tuple(reduce(Counter.__or__, (Counter(term.bottom) for term in terms), Counter()).elements())
+    factors: Counter[Poly] = Counter()
+    for term in terms:
+        factors |= Counter(term.bottom)
+    return tuple(factors.elements())
 
 
 def sharing(terms: Iterable[Term]) -> list[list[Term]]:

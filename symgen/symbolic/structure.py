@@ -51,7 +51,7 @@ class _Point:
             return expr.p * pow(expr.q, -1, PRIME) % PRIME, self.none
         parts = [self.at(argument) for argument in expr.args]
         if expr.is_Add:
-            return sum(v for v, _ in parts) % PRIME, sum(d for _, d in parts) % PRIME
+            return sum(v for v, _ in parts) % PRIME, sum((d for _, d in parts), self.none) % PRIME
         if expr.is_Mul:
             value, change = 1, self.none
             for v, d in parts:

@@ -8,7 +8,7 @@ import numpy as np
 from symgen.estimate.plan import Plan
 from symgen.estimate.probes import PROBES, generic_point, reaches, transfer
 from symgen.estimate.start.blackbox import Target
-from symgen.estimate.start.native import native, pointer, workspace
+from symgen.estimate.start.native import native, pointer
 from symgen.estimate.start.rational import Poles
 from symgen.kernel.kernel import Kernel, StateSpace, scratch
 
@@ -168,5 +168,5 @@ class Family:
         ffi, library = native()
         pointers = [pointer(array) for array in (*target[1:], coefficients, hints)]
         wanted = ffi.new("sg_target *", (len(target.omega), target.dt, *pointers))
-        memory = workspace(self._room), scratch(self._bytes)
+        memory = scratch(self._room, "start"), scratch(self._bytes)
         return library.sg_match(self._c, wanted, release, pointer(theta), *memory) < math.inf

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.estimate.start.native import native, pointer, workspace
+from symgen.estimate.start.native import native, pointer
+from symgen.kernel.kernel import scratch
 
 Poles = list[complex]  # a pair is listed once, with a positive imaginary part
 FASTEST = 6.0
@@ -77,7 +78,7 @@ class Equations:
         """Start from these poles. With no rounds they stay, and only the numerators are fitted."""
         library, v = native()[1], np.array(_bilinear(poles), complex)
         response, squares = np.empty((len(self.Y), *self.U.shape), complex), np.empty(len(self.Y))
-        memory = workspace(library.sg_rational_bytes(self._c, len(v)))
+        memory = scratch(library.sg_rational_bytes(self._c, len(v)), "start")
         cost = library.sg_rational(
             self._c, len(v), rounds, stable, pointer(v), pointer(response), pointer(squares), memory
         )

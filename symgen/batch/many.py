@@ -7,9 +7,9 @@ from concurrent.futures import Executor, Future, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from symgen.batch_job import Batch, Job, is_path
-from symgen.batch_local import share
-from symgen.batch_table import Fits
+from symgen.batch.job import Batch, Job, is_path
+from symgen.batch.local import share
+from symgen.batch.table import Fits
 from symgen.errors import DataError, SpecError, optional
 from symgen.mdb import Record
 from symgen.model import Model

@@ -16,7 +16,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
 from typing import Any
 
-from symgen.batch_job import Batch
+from symgen.batch.job import Batch
 from symgen.estimate.options import CORES
 from symgen.mdb import Record
 
