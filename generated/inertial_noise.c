@@ -88,6 +88,7 @@ typedef struct {
     double squares;           /* the sum of squared standardised innovations, the start's prior included */
     double surprise;          /* for IPI, the chi-square of the start under the stationary distribution */
     double count;             /* the number of measured values */
+    double work;              /* a rough count of the nanoseconds that the samples took */
     int has_spread;           /* 1 if the covariance of the gradient was filled in */
     int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
 } sg_point;
@@ -353,8 +354,15 @@ typedef double plain[STATES][STATES];
 INLINE void values_of(const matrix a, plain out) { EACH(i, STATES) EACH(j, STATES) out[i][j] = a[i][j][0]; }
 
 ROUTINE void plain_product(plain a, plain b, plain out) {
-    plain c = {{0}};
-    EACH(i, STATES) EACH(k, STATES) EACH(j, STATES) c[i][j] += a[i][k] * b[k][j];
+    enum { PART = STATES >= 4 && LANES >= 4 ? 4 : STATES >= 2 ? 2 : 1 };
+    typedef double part __attribute__((vector_size(8 * PART)));
+    plain c;
+    EACH(i, STATES) UNROLLED EACH(p, (STATES + PART - 1) / PART) {
+        const int j = MIN(p * PART, STATES - PART); /* the last two parts may overlap */
+        part sum = {0}, row;
+        SMALL EACH(k, STATES) memcpy(&row, &b[k][j], sizeof row), sum += a[i][k] * row;
+        memcpy(&c[i][j], &sum, sizeof sum);
+    }
     memcpy(out, c, sizeof c);
 }
 
@@ -419,11 +427,15 @@ ROUTINE int64_t memory_of(const matrix A) {
 
 /* out = a b', of which only the lower triangle is worked out if it is `symmetric`. */
 ROUTINE void times_transposed(const matrix a, const matrix b, matrix out, int symmetric) {
-    EACH(i, STATES) EACH(j, symmetric ? i + 1 : STATES) {
-        dual left = ZERO, right = ZERO;
-        UNROLLED EACH(k, STATES) left += a[i][k] * b[j][k][0], right += b[j][k] * a[i][k][0];
-        out[i][j] = left + slopes(right);
-        if (symmetric) out[j][i] = out[i][j];
+    EACH(i, STATES) {
+        dual row[STATES], value[STATES];
+        UNROLLED EACH(k, STATES) row[k] = slopes(a[i][k]), value[k] = a[i][k][0] - ZERO;
+        EACH(j, symmetric ? i + 1 : STATES) {
+            dual left = ZERO, right = ZERO;
+            UNROLLED EACH(k, STATES) left += row[k] * b[j][k][0], right += b[j][k] * value[k];
+            out[i][j] = left + right;
+            if (symmetric) out[j][i] = out[i][j];
+        }
     }
 }
 
@@ -451,6 +463,24 @@ ROUTINE void gramian(const matrix A, matrix X, int64_t steps, int64_t memory) {
     if (whole) return;
     add_congruent(X, power, total);
     memcpy(X, total, sizeof total);
+}
+
+/* The same over all t, at a third of the cost, for an A that has no derivatives. It overwrites A. */
+ROUTINE void fixed_gramian(plain A, matrix X, int64_t memory) {
+    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
+        matrix half;
+        EACH(i, STATES) EACH(j, STATES) {
+            dual sum = ZERO;
+            UNROLLED EACH(k, STATES) sum += A[j][k] * X[i][k];
+            half[j][i] = sum;
+        }
+        EACH(i, STATES) EACH(j, i + 1) {
+            dual sum = ZERO;
+            UNROLLED EACH(k, STATES) sum += A[j][k] * half[i][k];
+            X[j][i] = X[i][j] += sum;
+        }
+        plain_product(A, A, A);
+    }
 }
 
 /* The coefficients, from x^0 up, of det(x I - A) for the `size` states listed: Berkowitz's method,
@@ -713,18 +743,16 @@ ROUTINE int polish_riccati(design *d, int64_t *memory) {
     double floor[STATES], last = INFINITY;
     EACH(i, STATES) floor[i] = 1e-6 * d->P[i][i][0] + 1e-300;
     for (int steps = 0;; steps++) {
-        matrix X, loop;
+        matrix X;
+        plain loop;
         double change = 0;
         EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(d->P[i][k][0]);
         const int status = riccati_step(d, X);
         if (status) return status;
         if (!known && (*memory = memory_of(d->closed)) < 0) return SG_NO_STEADY_STATE;
         if (!NOISES && d->S[0][0] == d->R[0][0] && OUTPUTS == 1) return SG_OK; /* P is 0 */
-        EACH(i, STATES) EACH(k, STATES) {
-            X[i][k] = known ? slopes(X[i][k]) : X[i][k] - d->P[i][k];
-            loop[i][k] = constant(d->closed[i][k][0]);
-        }
-        gramian(loop, X, FOREVER, *memory);
+        EACH(i, STATES) EACH(k, STATES) X[i][k] = known ? slopes(X[i][k]) : X[i][k] - d->P[i][k];
+        values_of(d->closed, loop), fixed_gramian(loop, X, *memory);
         EACH(i, STATES) change += fabs(X[i][i][0]) / (fabs(d->P[i][i][0]) + floor[i]);
         EACH(i, STATES) EACH(k, STATES) d->P[i][k] += X[i][k];
         if (change < 1e-10 || (change < 1e-4 && change > 0.7 * last)) return riccati_step(d, X);
@@ -748,13 +776,20 @@ ROUTINE int steady_state(design *d, const design *first, int64_t *memory) {
     return status;
 }
 
+/* By doubling the interval, which keeps the model's sparsity. */
 ROUTINE int stationary_covariance(design *d) {
-    matrix Phi;
+    matrix Phi, E;
     EACH(i, STATES) EACH(k, STATES) Phi[i][k] = d->even.E[i][k] + constant(i == k);
     const int64_t memory = memory_of(Phi);
     if (memory < 0 || memory >= FOREVER) return SG_NOT_STATIONARY;
-    memcpy(d->stationary, d->even.Q, sizeof Phi);
-    gramian(Phi, d->stationary, FOREVER, memory);
+    memcpy(d->stationary, d->even.Q, sizeof E), memcpy(E, d->even.E, sizeof E);
+    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
+        matrix columns, moved;
+        propagate(E, d->stationary, d->stationary);
+        EACH(i, STATES) EACH(k, STATES) columns[i][k] = E[k][i];
+        EACH(i, STATES) change_over(E, columns[i], moved[i]);
+        EACH(i, STATES) EACH(k, STATES) E[k][i] = 2 * columns[i][k] + moved[i][k];
+    }
     return SG_OK;
 }
 
@@ -1479,27 +1514,34 @@ INLINE void numerator(const polynomials *p, const dual *v, dual *out) {
     }
 }
 
-/* The denominator and `row`, block by block. Returns how badly Cayley-Hamilton fails through rounding. */
+/* The denominator and `row`, block by block. Returns how badly Cayley-Hamilton fails through rounding,
+ * along the vectors that feed the states: the gain and the inputs' steps. */
 ROUTINE double adjugate_rows(const design *d, polynomials *p) {
     double error = 0;
     p->a[0] = constant(1);
     EACH(block, BLOCKS) {
         const int done = BLOCK_START[block], size = BLOCK_START[block + 1] - done, *state = BLOCK_STATES + done;
         dual alpha[STATES + 1], w[STATES], next[STATES];
+        double terms[STATES];
         characteristic(d->even.E, state, size, alpha);
         EACH(i, size) w[i] = d->model.H[0][state[i]];
         for (int j = size - 1; j >= 0; j--) {
             EACH(i, size) {
                 p->row[state[i]][j] = w[i];
                 next[i] = mul(alpha[j], d->model.H[0][state[i]]);
-                double terms = fabs(next[i][0]);
+                terms[i] = fabs(next[i][0]);
                 EACH(k, size) {
                     const dual term = mul(w[k], d->even.E[state[k]][state[i]]);
-                    next[i] += term, terms += fabs(term[0]);
+                    next[i] += term, terms[i] += fabs(term[0]);
                 }
-                if (!j && terms > 0) error = MAX(error, fabs(next[i][0]) / terms);
             }
             memcpy(w, next, sizeof w);
+        }
+        EACH(c, 1 + CHANNELS) {
+            const dual *v = c ? d->even.step[c - 1] : d->K[0];
+            double left = 0, all = 0;
+            EACH(i, size) left += fabs(w[i][0] * v[state[i]][0]), all += terms[i] * fabs(v[state[i]][0]);
+            if (all > 0) error = MAX(error, left / all);
         }
         EACH(i, size) convolve(p->row[state[i]], size, p->a, done);
         EACH(i, done) convolve(p->row[BLOCK_STATES[i]], done, alpha, size);
@@ -1551,7 +1593,7 @@ ROUTINE int difference_form(const task *t, filter *f, polynomials *p) {
     numerator(p, gain, p->k);
     p->lag[0] = 0;
     EACH(c, CHANNELS) input_polynomials(t, f, c, gain, p);
-    return error < 1e-11 && (NOISES || d->S[0][0] == d->R[0][0]);
+    return error < 1e-9 && (NOISES || d->S[0][0] == d->R[0][0]);
 }
 
 /* The predictor's numbers, and eta's derivatives in each direction as weights on the regressors. */
@@ -1754,6 +1796,7 @@ enum { MAX_THREADS = 64, INEXACT = -1 };
 typedef struct {
     task task;
     int in_lanes;
+    double work;
     polynomials forms[GROUPS];
     worker workers[];
 } workspace;
@@ -1847,9 +1890,12 @@ ROUTINE void plan_run(workspace *space) {
 /* The sums of samples [0, samples), left in worker 0. */
 ROUTINE int sum_run(workspace *space, int64_t samples) {
     const task *t = &space->task;
-    const double varying = t->run.stretch_count ? 1 : STATES * 4;
-    const double nanoseconds = (double)samples * STATES * (space->in_lanes ? 0.2 : varying * t->groups * OUTPUTS);
-    int count = (int)MIN(MIN(t->problem->threads, MAX_THREADS), nanoseconds / 1e5);
+    double dt = t->run.dt;
+    const int discretising = t->run.times ? 2 + halvings_of(&space->workers->series, &dt) : 1;
+    const double each = (t->run.stretch_count ? 3 : STATES * 8 * discretising) * t->groups * OUTPUTS * t->window;
+    const double nanoseconds = (double)samples * STATES * (space->in_lanes ? 0.1 * (STATES + 1) : each);
+    int count = (int)MIN(MIN(t->problem->threads, MAX_THREADS), nanoseconds / 1.5e5);
+    space->work += nanoseconds;
     if (t->run.stretch_count) count = (int)MIN(count, samples / (2 * t->memory));
     if (count < 1 || t->locating || t->run.rows || t->problem->serial) count = 1;
     share shares[MAX_THREADS];
@@ -2145,7 +2191,7 @@ ROUTINE int evaluate(const sg_problem *problem, sg_point *point, workspace *spac
     totals sum = {0};
     memset(point->gradient, 0, 2 * size * sizeof(double)), memset(point->matrix, 0, 3 * size * size * sizeof(double));
     memset(point->states, 0, (size_t)problem->run_count * STATES * sizeof(double));
-    point->has_spread = 1, point->failed = space->workers->failed = -1;
+    point->has_spread = 1, point->failed = space->workers->failed = -1, point->work = space->work = 0;
     t->problem = problem, t->parameters = t->locating = t->first_group = 0;
     while (t->parameters < problem->free_count && problem->free[t->parameters] < PARAMETERS) t->parameters++;
     EACH(r, problem->run_count) {
@@ -2163,7 +2209,7 @@ ROUTINE int evaluate(const sg_problem *problem, sg_point *point, workspace *spac
         if (status) return status;
         EACH(j, OUTPUTS) t->log_variance[j] = log(t->designs[0].S[j][0]);
         status = add_run(space, r, point, &sum);
-        point->failed = space->workers->failed;
+        point->failed = space->workers->failed, point->work = space->work;
         if (status) return status;
     }
     return conclude(problem, &sum, point);

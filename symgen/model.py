@@ -28,9 +28,12 @@ if TYPE_CHECKING:
     from symgen.export.tracker import Tracker
     from symgen.symbolic.derivation import Derivation
 
+COPIED = 1 << 17  # values, up to which a fit keeps its own copy, as the caller may fill the array again
+
 
 def as_records(y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None) -> Sequence[Record]:
     """The runs in whatever a user passed: arrays, a Record, an MDB or a list of Records."""
+    y, u = (x.copy() if type(x) is np.ndarray and x.size <= COPIED else x for x in (y, u))
     if type(y) is np.ndarray or not (
         isinstance(y, (Record, MDB)) or (isinstance(y, (list, tuple)) and y and isinstance(y[0], Record))
     ):
@@ -173,6 +176,11 @@ def tf(
     return model
 
 
-def modal(modes: int, channels: int = 1, *, input: bool = False, hold: str = "auto") -> Model:
-    """A sum of `modes` damped modes seen on `channels` outputs, driven by white noise or a measured input."""
-    return Model(inline.from_modes(modes, channels, input, hold))
+def modal(
+    modes: int, channels: int = 1, *, input: bool = False, hold: str = "auto", sensor: str = "displacement"
+) -> Model:
+    """A sum of `modes` damped modes seen on `channels` outputs, driven by white noise or a measured input.
+
+    `sensor` says what the outputs measure: "displacement", "velocity" or "acceleration".
+    """
+    return Model(inline.from_modes(modes, channels, input, hold, sensor))

@@ -60,6 +60,7 @@ typedef struct {
     double squares;           /* the sum of squared standardised innovations, the start's prior included */
     double surprise;          /* for IPI, the chi-square of the start under the stationary distribution */
     double count;             /* the number of measured values */
+    double work;              /* a rough count of the nanoseconds that the samples took */
     int has_spread;           /* 1 if the covariance of the gradient was filled in */
     int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
 } sg_point;

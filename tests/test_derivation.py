@@ -81,7 +81,7 @@ def test_the_c_follows_the_derivation(tmp_path):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.so"
         path.write_bytes(compiler.compiled(kernel_source(derivation, ["star"]), compiler.command(False)))
         kernel, library = Kernel(model.spec), build.interface().dlopen(str(path))
-        kernel.library = lambda part="fit": library if part == "literal" else model.kernel.library()
+        kernel.library = lambda part="fit": library if part == "star" else model.kernel.library()
         return kernel.discretize(kernel.vector(THETA), 0.1)
 
     def step(steps, discrete):

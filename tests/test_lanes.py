@@ -97,3 +97,15 @@ def test_random_systems(seed):
         -5, 0
     )
     both(model, theta, model.simulate(theta, n=20_000, dt=1, seed=seed).y, 1e-6, dt=1)
+
+
+def test_many_zeros_stay_in_lanes():
+    model, rng = symgen.tf(poles=6, zeros=5), np.random.default_rng(0)
+    poles = np.array([-0.1 + 2j, -0.1 - 2j, -0.4 + 7j, -0.4 - 7j, -3, -45])
+    theta = {f"a{k}": a for k, a in enumerate(np.poly(poles).real[:0:-1])} | {"R_d": 1e-3}
+    theta |= {f"c{k}": c for k, c in enumerate(np.poly([-1, -4, -9, -20, -30])[::-1])}
+    record = model.simulate(theta, 2000, 0.02, rng)
+    both(model, theta, record)
+    assert (
+        model.objective(record).problem.at(model.kernel.vector(theta)).c.has_spread
+    )  # which only lanes give

@@ -110,14 +110,13 @@ def test_pendulum(fit):
 
 
 def test_ambient_vibration(fit):
-    """The channels are accelerations with a broad, common floor, for which `modal` has no term, so it takes two
-    spare modes; four channels keep that floor simple. The damping comes out below the reference's, because a mode
-    of `modal` has the flanks of a displacement, and the fit narrows it to keep them under the data."""
-    result = fit("modal", "ambient_12ch.txt", "--modes 5 --t 1 --y 2 --y 3 --y 4 --y 5")
+    """Eight modes lie below the Nyquist frequency. Of the three sensors, velocity has the best likelihood. The
+    dampings have errors of about a tenth."""
+    result = fit("modal", "ambient_12ch.txt", "--modes 8 --sensor velocity --t 1 --y 2 --y 3 --y 4 --y 5")
     frequency, damping = modes(result)
     assert result["samples"] == 12000
-    assert frequency[damping < 5] == pytest.approx([0.921, 0.984, 1.300], rel=0.005)
-    assert damping[damping < 5] / [1.3, 0.9, 0.65] == pytest.approx([0.75] * 3, abs=0.25)
+    assert frequency[:3] == pytest.approx([0.921, 0.984, 1.300], rel=0.005)
+    assert damping[:3] == pytest.approx([1.3, 0.9, 0.65], rel=0.25)
     assert "not_white" in findings(result)
 
 
@@ -197,12 +196,13 @@ def test_rlc_is_found_to_be_nonlinear(fit):
 
 
 def test_impact(fit):
-    """The reference's weak pair at 235 and 237 Hz is left out: likelihood spends two of the six modes on what
-    the accelerations hold at high frequencies, where the modes of `modal` fall off."""
-    result = fit("modal", "impact_test.lvm", "--modes 6 --u F --y m_1 --y m_2 --to 7.9995")
+    """The reference's weak pair at 235 and 237 Hz is left out: modes at 340 and 444 Hz explain more."""
+    result = fit(
+        "modal", "impact_test.lvm", "--modes 6 --sensor acceleration --u F --y m_1 --y m_2 --to 7.9995"
+    )
     assert result["samples"] == 8192
     frequency, damping = modes(result)
     for hz, percent in (19.761, 0.26), (21.145, 0.22), (160.5, 0.46), (461.0, 0.5):
         nearest = abs(frequency - hz).argmin()
         assert frequency[nearest] == pytest.approx(hz, rel=1e-3)
-        assert damping[nearest] == pytest.approx(percent, rel=0.1 if hz < 200 else 0.3)
+        assert damping[nearest] == pytest.approx(percent, rel=0.1 if hz < 200 else 0.2)

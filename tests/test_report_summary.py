@@ -134,3 +134,11 @@ fit.summary()._repr_html_(), fit.save("fit.json"), symgen.load_fit("fit.json").s
 assert not (heavy := {{"scipy", "matplotlib", "sympy", "jinja2"}} & set(sys.modules)), heavy
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_a_buffer_may_be_filled_again_after_a_fit():
+    model = symgen.load("oscillator")
+    y = model.simulate({"gain": 1, "wn": 6, "zeta": 0.1, "R_d": 0.05}, n=2000, dt=0.02, seed=1).y
+    wanted, fit = str(model.fit(y, dt=0.02)), model.fit(y, dt=0.02)
+    y[:] = 0
+    assert str(fit) == wanted

@@ -223,3 +223,11 @@ def test_spec_as_windows_saves_it(tmp_path):
 def test_unknown_catalogue_name():
     with pytest.raises(symgen.SpecError, match="did you mean 'second_order'"):
         symgen.load("second_ordre")
+
+
+@pytest.mark.parametrize(("sensor", "power"), [("displacement", 0), ("velocity", 1), ("acceleration", 2)])
+def test_a_modal_sensor_differentiates(sensor, power):
+    theta, s = {"wn1": 3, "zeta1": 0.1, "shape1_1": 2, "R1": 1}, 0.7j
+    model = symgen.modal(1, input=True, sensor=sensor).discretize(theta, 0.1)
+    response = model.H @ np.linalg.solve(s * np.eye(2) - model.F, model.B) + model.D
+    assert response[0, 0] == pytest.approx(18 / (s * s + 0.6 * s + 9) * (s / 3) ** power)

@@ -11,7 +11,15 @@ from typing import Any
 import click
 
 import symgen
-from symgen.cli.shared import assignments, chosen_model, column_options, model_arguments, named_model, stacked
+from symgen.cli.shared import (
+    MODEL_OPTIONS,
+    assignments,
+    chosen_model,
+    column_options,
+    model_arguments,
+    named_model,
+    stacked,
+)
 from symgen.errors import DataError, SpecError
 from symgen.estimate.options import CHOICES
 from symgen.fit import Fit
@@ -199,7 +207,7 @@ def command(
     model: Any
     first = None
     if given["model"] == "tf" and given["poles"] is None:
-        if given["delay"] or any(given[name] is not None for name in ("zeros", "disturbance", "modes")):
+        if any(given[name] is not None and given[name] is not False for name in MODEL_OPTIONS):
             raise SpecError("give --poles too, or no orders at all to have them chosen")
         model = symgen.identify
         given = {name: value for name, value in given.items() if name not in ("model", "delay")}

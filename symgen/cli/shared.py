@@ -8,9 +8,11 @@ import click
 
 from symgen.errors import SpecError
 from symgen.model import Model, load, modal, tf
+from symgen.spec.inline import SENSORS
 from symgen.spec.schema import HOLDS
 
 Decorator = Callable[[Callable[..., Any]], Any]
+MODEL_OPTIONS = ("poles", "zeros", "delay", "disturbance", "modes", "sensor")
 
 
 def stacked(*decorators: Decorator) -> Decorator:
@@ -32,6 +34,9 @@ model_arguments = stacked(
         "--disturbance", metavar="ORDER|input", help="With `tf` or a formula: a model of coloured noise."
     ),
     click.option("--modes", type=int, help="With `modal`: the number of modes."),
+    click.option(
+        "--sensor", type=click.Choice(SENSORS, False), help="With `modal`: what it measures [displacement]."
+    ),
 )
 measured_input = click.option(
     "--input", "--u", "measured", is_flag=True, help="With `tf` or a formula: a measured input drives it."
@@ -68,15 +73,13 @@ def named_model(text: str) -> bool:
 
 def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -> Model:
     """The model that `model_arguments` describe. It takes those out of `arguments`, except the hold."""
-    text, poles, zeros, delay, disturbance, modes = map(
-        arguments.pop, ("model", "poles", "zeros", "delay", "disturbance", "modes")
-    )
+    text, poles, zeros, delay, disturbance, modes, sensor = map(arguments.pop, ("model", *MODEL_OPTIONS))
     hold = arguments["hold"] or "auto"
     disturbance = int(disturbance) if disturbance and disturbance.isdecimal() else disturbance
     if text != "tf" and (poles is not None or zeros is not None or delay):
         raise SpecError("--poles, --zeros and --delay go with the model `tf`")
-    if (text == "modal") != (modes is not None):
-        raise SpecError("the model `modal` and --modes go together")
+    if (text == "modal") != (modes is not None) or (sensor and text != "modal"):
+        raise SpecError("the model `modal` needs --modes, and only it takes --modes and --sensor")
     if text == "tf":
         if poles is None:
             raise SpecError("the model `tf` needs --poles here")
@@ -85,4 +88,6 @@ def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -
         return tf(text, input=measured, hold=hold, disturbance=disturbance)
     if disturbance:
         raise SpecError("--disturbance goes with `tf` or a formula")
-    return modal(modes, channels, input=measured, hold=hold) if text == "modal" else load(text)
+    if text == "modal":
+        return modal(modes, channels, input=measured, hold=hold, sensor=sensor or "displacement")
+    return load(text)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from symgen.cli.shared import assignments, chosen_model, column_options, model_arguments
+from symgen.cli.shared import MODEL_OPTIONS, assignments, chosen_model, column_options, model_arguments
 from symgen.errors import DataError, SpecError
 from symgen.export.tracker import Tracker
 from symgen.fit import Fit, load_fit
@@ -17,7 +17,6 @@ from symgen.model import Model
 from symgen.spec.schema import Spec
 
 Chunk = tuple[np.ndarray, np.ndarray | None]
-MODEL_OPTIONS = ("poles", "zeros", "delay", "disturbance", "modes")
 
 
 def _from_file(spec: Spec, path: str, reading: dict[str, Any], fit: Fit | None) -> Record:

@@ -10,11 +10,16 @@ from symgen.estimate.problem import Problem
 from symgen.kernel import build
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY
 
-Solver = Callable[[np.ndarray], Descent]  # minimises from a theta, under the problem's settings of the moment
+Solver = Callable[..., Descent]  # `settled` from a theta, under the problem's settings of the moment
 
 
 def settled(
-    problem: Problem, theta: np.ndarray, tol: float, max_iter: int | None, optimizer: str = "gauss-newton"
+    problem: Problem,
+    theta: np.ndarray,
+    tol: float,
+    max_iter: int | None,
+    optimizer: str = "gauss-newton",
+    rival: float = math.inf,
 ) -> Descent:
     """Descend from theta. Offsets enter linearly, and a large error in them would mislead the first steps."""
     point, plan = problem.at(theta), problem.plan
@@ -25,7 +30,7 @@ def settled(
             offsets, moved = plan.free[first:], point.theta.copy()
             moved[offsets] = np.clip(moved[offsets] - step, plan.lower[first:], plan.upper[first:])
             point = min(point, problem.at(moved), key=lambda candidate: candidate.value)
-    return descend(problem, point, tol, max_iter, optimizer)
+    return descend(problem, point, tol, max_iter, optimizer, rival)
 
 
 def _stepped(u: np.ndarray) -> bool:
@@ -64,7 +69,7 @@ def choose_holds(
     for flipped in [undecided, *([k] for k in undecided if len(undecided) > 1)]:
         for k in flipped:
             problem.linear[k] ^= 1
-        other = solve(best.point.theta)
+        other = solve(best.point.theta, rival=best.point.value)
         if other.point.value + 5 * (not other.converged) + margin < best.point.value + 5 * (
             not best.converged
         ):

@@ -95,10 +95,10 @@ class _Fitter:
         )
         self.ipi = options.criterion == "ipi" or (not options.criterion and own_setting and self.stationary)
 
-    def solve(self, theta: np.ndarray) -> Descent:
+    def solve(self, theta: np.ndarray, rival: float = math.inf) -> Descent:
         problem, options = self.problem, self.options
         tol = ROUGH if problem.c.limit else self.tol
-        return choices.settled(problem, theta, tol, self.steps, options.optimizer)
+        return choices.settled(problem, theta, tol, self.steps, options.optimizer, rival)
 
     def _by_likelihood(self, theta: np.ndarray, undecided: list[int]) -> Descent:
         problem = self.problem
@@ -149,11 +149,11 @@ class _Fitter:
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
         search = Search(problem, self.hints, undecided, self.effort)
         theta = search.by_likelihood(_wishes(problem, options), reached, self.stationary)
-        self.weak = search.doubted and search.weak
+        self.weak = search.doubted > 0 and search.weak
         if search.doubted and {*(inputs := choices.revisable(problem, options.hold))} - {*undecided}:
             # An input that moves in steps is taken as held, unless the data clearly say otherwise.
             theta = choices.choose_holds(problem, inputs, self.solve, search.best, CLEARLY).point.theta
-        best = finish(theta, undecided * search.doubted)
+        best = finish(theta, undecided if search.doubted else [])
         if problem.horizons and search.doubted:  # IPI may rank close optima otherwise
             other = self.solve(search.again(best.point.theta))
             return other if other.converged or not best.converged else best
@@ -287,6 +287,11 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> dic
     if math.isnan(loglike):
         problem.use_likelihood()
         loglike = -problem.exactly_at(point.theta).value
+        if math.isinf(loglike):
+            raise FitError(
+                'IPI ended at a model too ill-conditioned to have a likelihood; try criterion="ml" or a lower order',
+                dict(zip(plan.names, point.theta.tolist())),
+            )
     return fields | {
         "kernel": kernel,
         "names": plan.free_names.copy(),

@@ -58,12 +58,22 @@ def _with_matrix(problem: Problem, point: Point, matrix: np.ndarray) -> Point:
     return model
 
 
+def _outpaced(history: list[float], rival: float) -> bool:
+    return history[-1] - rival > 10 + 20 * (history[-5:][0] - history[-1])
+
+
 def descend(
-    problem: Problem, point: Point, tol: float, max_iter: int | None = None, optimizer: str = "gauss-newton"
+    problem: Problem,
+    point: Point,
+    tol: float,
+    max_iter: int | None = None,
+    optimizer: str = "gauss-newton",
+    rival: float = math.inf,
 ) -> Descent:
     """Minimise from an evaluated point, whose buffers are reused, until a full step promises under `tol` nats.
 
     Gauss-Newton hands over to Newton when it is slow, as it is where two poles meet or the model fits badly.
+    But it gives up then if, at its present pace, it would stay far above the value `rival`.
     """
     support, region = build.support(), problem.region
     history, trial = [point.value], problem.point()
@@ -86,7 +96,7 @@ def descend(
             if gain < tol:
                 outcome = Outcome.CONVERGED
                 break
-        if iteration == limit:
+        if iteration == limit or (iteration > patience > 0 and _outpaced(history, rival)):
             break
         promised = support.sg_step(region, model.c, radius, trial.c.theta)
         won = point.value - problem.update(trial)

@@ -58,7 +58,7 @@ class Problem:
     def __init__(self, kernel: Kernel, runs: Runs, plan: Plan, threads: int = 1) -> None:
         ffi, size = build.interface(), len(plan.free)
         self.kernel, self.runs, self.plan = kernel, runs, plan
-        self.evaluations = 0
+        self.evaluations, self.work = 0, 0.0  # the work is about in nanoseconds, but counted, not timed
         self.notes: list[str] = []  # what estimation found that a reader of the fit should know
         self.progress: Callable[[float], object] | None = None
         free, lower, upper, power, scale = plan.c
@@ -75,6 +75,7 @@ class Problem:
         self._evaluate, self._bytes = library.sg_evaluate, library.sg_workspace_bytes(c.threads)
         self._shape = len(plan.names), size, states * len(runs.records)
         self._cost = len(runs.records) * states * (size + states) * (1 if runs.regular else states)
+        self._fixed = 3e4 + 20 * (size + states) * states**3
         self.horizons: list[int] | None = None
 
     def use_likelihood(self) -> None:
@@ -109,6 +110,7 @@ class Problem:
             point.status = interruptible(partial(self._evaluate, c, point.c, scratch(self._bytes)), c)
         point.value = math.inf if point.status else point.c.value
         self.evaluations += 1
+        self.work += point.c.work + self._fixed
         if self.progress:
             self.progress(point.value)
         return point.value

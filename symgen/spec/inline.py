@@ -3,9 +3,11 @@
 from numbers import Integral
 from typing import Any
 
-from symgen.errors import SpecError
+from symgen.errors import SpecError, suggest
 from symgen.spec.expression import Node, parse
 from symgen.spec.schema import MAX_STATES, Spec, from_table
+
+SENSORS = {"displacement": "wn{}^2", "velocity": "wn{}*s", "acceleration": "s^2"}  # a mode's numerator
 
 
 def whole(value: Any, what: str, least: int, most: int) -> int:
@@ -98,11 +100,14 @@ def from_orders(
     return from_table(table, f"tf_{poles}_{zeros}")
 
 
-def from_modes(modes: int, channels: int, measured: bool, hold: str) -> Spec:
+def from_modes(modes: int, channels: int, measured: bool, hold: str, sensor: str) -> Spec:
     """A sum of second-order modes seen on several channels.
 
     Mode k has unit variance, or unit static gain from a measured input; shapek_j is its weight in channel j.
+    A sensor of velocity or acceleration sees its derivative, over the same power of wn.
     """
+    if sensor not in (kinds := list(SENSORS)):
+        raise SpecError(f"unknown sensor {sensor!r}; {suggest(sensor, kinds)}")
     modes = whole(modes, "modes", 1, MAX_STATES // 2)
     channels = whole(channels, "channels", 1, 100)
     outputs = [f"y{j + 1}" for j in range(channels)]
@@ -110,7 +115,8 @@ def from_modes(modes: int, channels: int, measured: bool, hold: str) -> Spec:
     noise: dict[str, Any] = {}
     parameters: dict[str, Any] = {}
     for k in range(1, modes + 1):
-        equations[f"q{k}"] = f"wn{k}^2 / (s^2 + 2*zeta{k}*wn{k}*s + wn{k}^2) * {'u' if measured else f'w{k}'}"
+        top = SENSORS[sensor].format(k)
+        equations[f"q{k}"] = f"{top} / (s^2 + 2*zeta{k}*wn{k}*s + wn{k}^2) * {'u' if measured else f'w{k}'}"
         if not measured:
             noise[f"w{k}"] = {"intensity": f"4*zeta{k}/wn{k}"}
         parameters |= {f"wn{k}": {"min": 0, "unit": "rad/s"}, f"zeta{k}": {"min": 0}}

@@ -27,10 +27,21 @@ def coloured(problem: Problem, theta: np.ndarray) -> bool:
     return any(colour(doubles(row), len(row)) > COLOURED for row in residuals(problem, theta))
 
 
+def _periodogram(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    return (abs(np.fft.rfft(np.nan_to_num(residuals(problem, theta)))[:, 1:]) ** 2).sum(axis=0)
+
+
+def unexplained(problem: Problem, theta: np.ndarray) -> float:
+    """About the nats that one more mode could gain: those of the band where the residuals have most excess power."""
+    total = np.cumsum(_periodogram(problem, theta))
+    widths = 2 ** np.arange(max(len(total).bit_length() - 2, 0))
+    ratios = np.array([(total[w:] - total[:-w]).max() for w in widths]) / widths * (len(total) / total[-1])
+    return float((widths * (ratios - 1 - np.log(ratios))).max(initial=0)) * len(problem.kernel.spec.outputs)
+
+
 def peaks(problem: Problem, theta: np.ndarray) -> list[float]:
     """Frequencies, in radians per sample, at which the residuals have most power, over bands of several widths."""
-    errors = residuals(problem, theta)
-    power = (abs(np.fft.rfft(np.nan_to_num(errors))[:, 1:]) ** 2).sum(axis=0)
+    power = _periodogram(problem, theta)
     total, result = np.cumsum(power - power.mean()), []
     for width in (2, 6, 18, 54):
         if width < len(total):

@@ -21,6 +21,8 @@ ROUGH = 0.02  # nats: the tolerance of these descents
 SAME = 0.3  # nats between optima that count as one
 ALIAS = 10  # nats by which a pole beyond the Nyquist frequency must be better
 NEEDED = 25  # nats: a pole that explains less may be fitting noise
+LEAD = 3  # nats: about the error of that figure
+CHEAP = 4  # states, up to which any weak pole gets a full search
 BUDGET = 2e9  # about the nanoseconds after which no further start is tried
 
 
@@ -36,14 +38,15 @@ class Search:
         self.effort = effort
         self.problem, self.theta, self.undecided = problem, theta, undecided
         self.samples = min(problem.c.limit or problem.runs.longest, problem.runs.longest)
-        self.doubted = self.weak = False
+        self.weak = False
+        self.doubted = 0  # the patience that the final optimum calls for
         self._begin()
 
     def _begin(self) -> None:
         self.found: list[Descent] = []
         self.rank, self.aliased = math.inf, False
         self.tried = self.improved = 0  # starts so far, and when the best was found
-        self.spent_before = self.problem.evaluations
+        self.spent_before = self.problem.work
 
     @cached_property
     def proposer(self) -> Proposer:
@@ -82,26 +85,23 @@ class Search:
         states, theta = problem.kernel.facts.states, best.point.theta
         if not best.converged or self.aliased:
             return 10 + 8 * states
-        looseness = doubt.looseness(problem, best)
-        if states <= 2:
-            self.weak = looseness > 0.8
+        limit = 0.8 if states <= 2 else 3 if self.proposer.order == states else 0.5
+        if doubt.looseness(problem, best) > limit:
+            least = -math.inf
         else:
-            self.weak = (
-                looseness > (3 if self.proposer.order == states else 0.5)
-                or self.proposer.weakest(theta) < NEEDED
-            )
-        if self.weak:
-            return 4 + 6 * states
-        return 4 + 4 * states if doubt.coloured(problem, theta) else 0
+            least = math.inf if states <= 2 else self.proposer.weakest(theta)
+        self.weak = least < NEEDED
+        if doubt.coloured(problem, theta):
+            return 4 + (6 if self.weak else 4) * states
+        if not self.weak:
+            return 0
+        # A weak pole is in its best place if it explains more than the residuals offer elsewhere.
+        lead = least - doubt.unexplained(problem, theta) if states > CHEAP and least > 0 else -math.inf
+        return 0 if lead > LEAD else 4 if lead > -LEAD else 4 + 6 * states
 
     def _exhausted(self) -> bool:
         """Work is counted, not timed, so that the same data always give the same answer."""
-        problem = self.problem
-        states, size = problem.kernel.facts.states, len(problem.plan.free)
-        steady = problem.runs.regular and len(problem.kernel.spec.outputs) == 1
-        each = (size + states) * (size + 4 * states) / (30 if steady else 5)
-        values = self.samples if self.best.point.status else self.best.point.c.count
-        cost = (problem.evaluations - self.spent_before) * (3e4 + values * each)
+        cost = self.problem.work - self.spent_before
         return cost > BUDGET * self.effort**2 and (self.best.converged or self.tried > 3 * self.effort + 1)
 
     def _persist(self, planned: Iterator[np.ndarray], patience: int) -> None:
@@ -153,7 +153,7 @@ class Search:
         if patience := self._patience():
             self.proposer = first.thorough(self.samples)
             self._persist(self.proposer.planned(self.proposer is not first), patience)
-            self.doubted = self._patience() > 0
+            self.doubted = self._patience()
         return self.best.point.theta
 
     @np.errstate(all="ignore")
@@ -168,5 +168,5 @@ class Search:
         self._attempt(theta)
         self._attempt(self.proposer.mapped(self.proposer.first(), release=False))
         starts = [rival.point.theta for rival in rivals[1:12]]
-        self._persist(iter(starts), len(starts) + self.problem.kernel.facts.states**2)
+        self._persist(iter(starts), len(starts) + min(self.problem.kernel.facts.states**2, self.doubted))
         return self.best.point.theta
