@@ -1,6 +1,6 @@
 """Fits per second on many short records (workload W5), against a hand-written numba loop.
 
-    python benchmarks/batch.py [--sizes 200,5000] [--rounds 9]
+    python benchmarks/batch.py [--sizes 200,5000] [--rounds 9] [--no-start]
 
 Each record has 2000 samples of one mode, and every fit starts 30% off. Times are wall-clock medians over
 interleaved rounds, with the kernel compiled and the pool started. Run it on an idle machine.
@@ -43,11 +43,13 @@ def ceiling(model, records, start):
         return np.median([rate(CORES) / rate(1) for _ in range(3)])
 
 
-def measure(size, rounds):
+def measure(size, rounds, guided):
     cases = [peers.simulate(n=2000, seed=seed, **peers.WORKLOADS["W1"][0]) for seed in range(size)]
     t, _, _, truth = cases[0]
     records = [symgen.Record(y, dt=float(t[1] - t[0])) for _, y, _, _ in cases]
     model, start, peer_start = symgen.load("oscillator"), start_of(truth), peers.off_start(truth)
+    if not guided:
+        start = peer_start = None
     contenders = {
         "numba_gn, 1 core": lambda: [peers.fit_numba_gn(*case[:3], 1, peer_start) for case in cases[:200]],
         "symgen, 1 core": lambda: [model.fit(record, start=start, threads=1) for record in records],
@@ -80,6 +82,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sizes", default="200,5000")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--no-start", action="store_true")
     options = parser.parse_args()
     for size in map(int, options.sizes.split(",")):
-        measure(size, options.rounds)
+        measure(size, options.rounds, not options.no_start)

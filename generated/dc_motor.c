@@ -25,6 +25,9 @@
  * Build with: cc -O2 -march=native -ffp-contract=fast -pthread -c FILE.c, and link with -lm.
  * Labels such as (25) are those of the method in symgen's manual.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <math.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -1359,6 +1362,14 @@ ROUTINE int sum_run(workspace *space, int64_t samples) {
         pthread_attr_t attributes;
         pthread_attr_init(&attributes);
         pthread_attr_setstacksize(&attributes, 8 << 20);
+#if defined(__GLIBC__) && defined(CPU_CLR) /* or a new thread may wait for milliseconds on this one's core */
+        cpu_set_t others;
+        const int here = sched_getcpu();
+        if (here >= 0 && !sched_getaffinity(0, sizeof others, &others) && CPU_COUNT(&others) > 1) {
+            CPU_CLR((size_t)here, &others);
+            pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+        }
+#endif
         for (int k = 1; k < used; k++) started[k] = !pthread_create(&threads[k], &attributes, cover, &shares[k]);
         pthread_attr_destroy(&attributes);
     }
@@ -1691,10 +1702,14 @@ ROUTINE int open_path(const sg_problem *problem, const double *theta, const doub
     return status;
 }
 
-/* Whether P has reached the steady design's to rounding, so that the gain can rest. */
-INLINE int settled(const design *d, const matrix P) {
-    EACH(i, STATES) if (!(fabs(P[i][i][0] - d->P[i][i][0]) <= 1e-13 * d->P[i][i][0])) return 0;
-    return 1;
+/* How many samples in a row, up to sample i, have met the steady gain to rounding; `before` counts to i - 1.
+ * From the second one on, P can rest. */
+INLINE int64_t steady_for(const filter *f, int64_t i, int64_t before) {
+    const design *d = f->design;
+    if (f->run->times || f->run->yerr.data) return 0;
+    EACH(j, OUTPUTS) if (isnan(sample(&f->run->y, i, j))) return 0;
+    EACH(k, before ? 0 : STATES) if (!(fabs(f->P[k][k][0] - d->P[k][k][0]) <= 1e-13 * d->P[k][k][0])) return 0;
+    return before + 1;
 }
 
 INLINE double predicted_output(const filter *f, int j, int64_t i, const dual *x) {
@@ -1725,49 +1740,65 @@ ROUTINE void smooth(const sg_problem *problem, filter *f, const double *start, c
     const continuous *m = &f->design->model;
     const int64_t samples = f->run->samples;
     plain N = {{0}}, Phi, mirror;
-    double r[STATES] = {0}, pushed[STATES];
+    double r[STATES] = {0}, pushed[STATES], last[STATES] = {0};
+    int resting = 0; /* N has stopped changing, and stays while the gains do */
     for (int64_t i = samples - 1; i >= 0; i--) {
+        for (int j = 0; j < OUTPUTS && resting; j++) SMALL EACH(a, STATES + 1) {
+            const double *entry = trail + (i * OUTPUTS + j) * (STATES + 2) + a;
+            resting &= entry[0] == entry[OUTPUTS * (STATES + 2)];
+        }
         for (int j = OUTPUTS - 1; j >= 0; j--) {
             const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2), inverse = cross[STATES];
+            const double weight = inverse * (cross[STATES + 1] - plain_dot(cross, r));
+            SMALL EACH(a, STATES) r[a] += m->H[j][a][0] * weight;
+            if (resting) {
+                deviation[i * OUTPUTS + j] = deviation[(i + 1) * OUTPUTS + j];
+                continue;
+            }
             plain_times(N, cross, pushed);
-            const double known = plain_dot(cross, pushed), weight = inverse * (cross[STATES + 1] - plain_dot(cross, r));
+            const double known = plain_dot(cross, pushed);
             double own = 0;
             EACH(a, STATES) own += m->H[j][a][0] * cross[a];
             const double left = 1 - own * inverse, variance = left * (own - left * known);
             deviation[i * OUTPUTS + j] = sqrt(MAX(variance, 0));
             EACH(a, inverse > 0 ? STATES : 0) {
                 const double h = m->H[j][a][0] * inverse;
-                r[a] += m->H[j][a][0] * weight;
                 EACH(b, STATES) N[a][b] += (h * (1 + known * inverse) - pushed[a] * inverse) * m->H[j][b][0] - h * pushed[b];
             }
         }
-        memcpy(states + i * STATES, r, sizeof r);
+        SMALL EACH(a, STATES) states[i * STATES + a] = r[a];
         if (!i) break;
-        const transition *over = transition_after(f, i - 1);
-        EACH(a, STATES) EACH(b, STATES) mirror[b][a] = Phi[a][b] = over->E[a][b][0] + (a == b);
+        if (!resting) {
+            const transition *over = transition_after(f, i - 1);
+            EACH(a, STATES) EACH(b, STATES) mirror[b][a] = Phi[a][b] = over->E[a][b][0] + (a == b);
+            plain_product(N, Phi, N), plain_product(mirror, N, N);
+            resting = !f->run->times;
+            EACH(a, STATES) resting &= fabs(N[a][a] - last[a]) <= 1e-15 * last[a], last[a] = N[a][a];
+        }
         plain_times(mirror, states + i * STATES, r);
-        plain_product(N, Phi, N), plain_product(mirror, N, N);
     }
     /* Each state is its prediction plus P r. The second forward pass rebuilds both, in place of storing P. */
     EACH(k, STATES) f->x[k] = constant(start[k]);
     initial_covariance(f->design, problem->initial, f->P);
-    for (int64_t i = 0; i < samples; i++) {
+    for (int64_t i = 0, steady = 0; i < samples; i++) {
         dual x[STATES], gain[STATES];
-        EACH(a, STATES) {
+        resting = (steady = steady_for(f, i, steady)) > 1;
+        SMALL EACH(a, STATES) {
             x[a] = f->x[a];
-            EACH(b, STATES) x[a] += f->P[a][b] * states[i * STATES + b];
+            SMALL EACH(b, STATES) x[a] += f->P[a][b] * states[i * STATES + b];
         }
         EACH(a, STATES) states[i * STATES + a] = x[a][0];
         EACH(j, OUTPUTS) {
             const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2);
             mean[i * OUTPUTS + j] = predicted_output(f, j, i, x);
             if (cross[STATES] == 0) continue;
-            measure(m, j, sample_noise(f, j, i), f->P, gain);
-            EACH(a, STATES) f->x[a] += gain[a] * cross[STATES + 1];
+            if (!resting) measure(m, j, sample_noise(f, j, i), f->P, gain);
+            SMALL EACH(a, STATES) f->x[a] += (resting ? f->design->K[j][a] : gain[a]) * cross[STATES + 1];
         }
         if (i + 1 == samples) break;
         const transition *over = transition_after(f, i);
-        advance(f, over, i, f->x), propagate(over->E, over->Q, f->P);
+        advance(f, over, i, f->x);
+        if (!resting) propagate(over->E, over->Q, f->P);
     }
 }
 
@@ -1777,15 +1808,11 @@ int sg_estimate(const sg_problem *problem, const double *theta, const double *st
     filter *f = &p->filter;
     const design *d = &p->design;
     const sg_run *run = problem->runs;
-    const int status = open_path(problem, theta, start, p), even = !run->times && !run->yerr.data;
+    const int status = open_path(problem, theta, start, p);
     if (status) return status;
-    int64_t steady = 0; /* how many samples in a row have met the steady gain */
-    for (int64_t i = 0; i < run->samples; i++) {
+    for (int64_t i = 0, steady = 0; i < run->samples; i++) {
         if (__atomic_load_n(&problem->stop, __ATOMIC_RELAXED)) return SG_STOPPED;
-        int complete = even;
-        EACH(j, OUTPUTS) complete &= !isnan(sample(&run->y, i, j));
-        steady = complete && (steady || settled(d, f->P)) ? steady + 1 : 0;
-        const int resting = steady > 1; /* then P and all deviations stay as they are */
+        const int resting = (steady = steady_for(f, i, steady)) > 1; /* then P and all deviations stay as they are */
         if (horizon > 0 && i + horizon <= run->samples + (i ? 0 : horizon)) {
             dual x[STATES];
             matrix P;

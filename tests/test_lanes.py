@@ -5,6 +5,7 @@ import pytest
 from families import FAMILIES
 
 import symgen
+from symgen.estimate import runs
 
 
 def both(model, theta, y, tolerance=1e-9, **options):
@@ -97,6 +98,29 @@ def test_random_systems(seed):
         -5, 0
     )
     both(model, theta, model.simulate(theta, n=20_000, dt=1, seed=seed).y, 1e-6, dt=1)
+
+
+@pytest.mark.parametrize("criterion", ["ml", "ipi"])
+def test_order_18_stays_in_lanes(criterion):
+    model = symgen.modal(9)
+    theta = {name: 0.03 if name[0] == "z" else 1 for name in model.parameters}
+    theta |= {f"wn{k}": wn for k, wn in enumerate(np.geomspace(3, 90, 9), 1)}
+    record = model.simulate(theta, 1500, 0.01, 0)
+    both(model, theta, record, criterion=criterion)
+    assert model.objective(record, criterion=criterion).problem.at(model.kernel.vector(theta)).c.has_spread
+
+
+def test_a_record_scanned_in_parts(monkeypatch):
+    monkeypatch.setattr(runs, "CHUNK", 2 * runs.BLOCK)
+    y = 1e6 + np.random.default_rng(0).normal(size=5000)
+    y[:600] = y[2000:3100] = np.nan
+    spec = symgen.load("oscillator").spec
+    found = runs.Runs(spec, [symgen.Record(y, dt=1)], threads=2)
+    assert (found.counts, found.means) == ([3300], [[pytest.approx(np.nanmean(y), rel=1e-14)]])
+    assert found.variances == pytest.approx([np.nanvar(y)], rel=1e-12)
+    y[[4000, 4900]] = np.inf
+    with pytest.raises(symgen.DataError, match=r"y\[4000\] is infinite"):
+        runs.Runs(spec, [symgen.Record(y, dt=1)], threads=2)
 
 
 def test_many_zeros_stay_in_lanes():

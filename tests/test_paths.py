@@ -34,6 +34,20 @@ def test_against_dense_conditioning(name, uneven):
             assert path.std[k] == pytest.approx(np.sqrt(np.diag(variance)), abs=1e-9)
 
 
+@pytest.mark.parametrize("name", ["second_order", "two_channels", "own_noise_filter"])
+def test_resting_gains_change_nothing(name):
+    """A yerr of 0 keeps the gains moving."""
+    family = FAMILIES[name]
+    y, u = family.record(np.arange(6000) * family.dt)
+    y[[2000, 4000, 4001], 0] = np.nan
+    resting, moving = (
+        fitted(family, y, u, {"dt": family.dt, "yerr": yerr}).smooth()
+        for yerr in (None, 0 * np.nan_to_num(y))
+    )
+    for found, wanted in zip(resting, moving):
+        assert np.abs(found - wanted).max() < 1e-10 * np.abs(wanted).max()
+
+
 @pytest.mark.parametrize("name", ["interpolated_delay", "feedthrough", "dc_motor"])
 def test_simulation_without_noise_is_the_response(name):
     family = FAMILIES[name]

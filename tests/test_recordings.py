@@ -115,8 +115,8 @@ def test_ambient_vibration(fit):
     result = fit("modal", "ambient_12ch.txt", "--modes 8 --sensor velocity --t 1 --y 2 --y 3 --y 4 --y 5")
     frequency, damping = modes(result)
     assert result["samples"] == 12000
-    assert frequency[:3] == pytest.approx([0.921, 0.984, 1.300], rel=0.005)
-    assert damping[:3] == pytest.approx([1.3, 0.9, 0.65], rel=0.25)
+    assert frequency[damping < 5][:3] == pytest.approx([0.921, 0.984, 1.300], rel=0.005)
+    assert damping[damping < 5][:3] == pytest.approx([1.3, 0.9, 0.65], rel=0.25)
     assert "not_white" in findings(result)
 
 

@@ -9,8 +9,8 @@ import sympy as sp
 from symgen.codegen.printer import Writer
 from symgen.symbolic.derivation import Derivation
 
-MAX_LANE_STATES = 12  # above this the difference form loses digits
-MAX_LANE_REGRESSORS = 48
+MAX_LANE_STATES = 20  # above this the difference form seldom keeps its digits
+MAX_LANE_REGRESSORS = 84
 
 
 def _entries(pattern: str, matrix: sp.Matrix, zeros: bool = False) -> dict[str, sp.Expr]:

@@ -33,7 +33,7 @@ ROUGH = 0.05  # nats: close enough on a part of the record
 def bind(kernel: Kernel, records: Sequence[Record], options: Options) -> Problem:
     yerr = any(record.yerr is not None for record in records)
     plan = plan_for(kernel, len(records), options.fixed, options.bounds, bool(options.offset), yerr)
-    problem = Problem(kernel, Runs(kernel.spec, records), plan, options.threads)
+    problem = Problem(kernel, Runs(kernel.spec, records, threads=options.threads), plan, options.threads)
     problem.progress = options.progress
     return problem
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from symgen.mdb import Record
 from symgen.spec.schema import Spec
 
 BLOCK = 256  # as in sg_scan
-CHUNK = BLOCK << 17  # rows to a call, so that Ctrl-C is heard
+CHUNK = BLOCK << 15  # rows to a call on a long record, so that threads share it and Ctrl-C is heard
 LARGEST_COPY = 1 << 26  # bytes
 _TYPES = {"d": 0, "f": 1, "h": 2, "i": 3, "l": 3}
 
@@ -28,17 +29,41 @@ def _describe(series: Any, array: np.ndarray, keep: list[object]) -> None:
     series.row, series.column = array.strides
 
 
-def _scan(series: Any, shape: tuple[int, ...], what: str) -> tuple[Any, np.ndarray | None]:
+def _summarised(series: Any, columns: int, flags: Any, first: int, last: int) -> Any:
+    ffi = build.interface()
+    summaries = ffi.new("sg_summary[]", [(0, 0, 0, 0, -1)] * columns)
+    build.support().sg_scan(ffi.addressof(series), columns, first, last, summaries, flags)
+    return summaries
+
+
+def _merged(summaries: Any, later: Any) -> Any:
+    for total, part in zip(summaries, later):
+        if not total.count:
+            total.origin = part.origin
+        if part.count:
+            shift = part.origin - total.origin
+            total.squares += part.squares + shift * (2 * part.sum + part.count * shift)
+            total.sum, total.count = total.sum + part.sum + part.count * shift, total.count + part.count
+        if total.infinite < 0:
+            total.infinite = part.infinite
+    return summaries
+
+
+def _scan(series: Any, shape: tuple[int, ...], what: str, threads: int) -> tuple[Any, np.ndarray | None]:
     """A summary of each column, and a flag for each block of rows with a NaN, or None if there is none."""
     ffi, (rows, columns) = build.interface(), shape
-    summaries, flags = (
-        ffi.new("sg_summary[]", [(0, 0, 0, 0, -1)] * columns),
-        ffi.new("char[]", rows // BLOCK + 1),
-    )
-    for first in range(0, rows, CHUNK):
-        build.support().sg_scan(
-            ffi.addressof(series), columns, first, min(first + CHUNK, rows), summaries, flags
-        )
+    flags = ffi.new("char[]", rows // BLOCK + 1)
+    if rows <= 2 * CHUNK:
+        summaries = _summarised(series, columns, flags, 0, rows)
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        firsts = range(0, rows, CHUNK)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = (pool.map if threads > 1 else map)(
+                partial(_summarised, series, columns, flags), firsts, [*firsts[1:], rows]
+            )
+            summaries = reduce(_merged, parts)
     complete = True
     for summary in summaries:
         if summary.infinite >= 0:
@@ -55,13 +80,15 @@ class Runs:
     `means` has a row for each run; `variances` (about those means) and `counts` are by output, over all runs.
     """
 
-    def __init__(self, spec: Spec, records: Sequence[Record], scan_outputs: bool = True) -> None:
+    def __init__(
+        self, spec: Spec, records: Sequence[Record], scan_outputs: bool = True, threads: int = 1
+    ) -> None:
         ffi, outputs = build.interface(), len(spec.outputs)
         self.records, self.c = records, ffi.new("sg_run[]", len(records))
         self.means: list[list[float]] = []
         self.counts, self.variances = [0.0] * outputs, [0.0] * outputs
         self.moving = [False] * len(spec.inputs)
-        self.longest = 0
+        self.longest, self._threads = 0, threads
         self.regular = True  # evenly sampled, complete and without yerr
         self._keep: list[object] = []
         for run, record in zip(self.c, records):
@@ -101,7 +128,7 @@ class Runs:
 
     def _add_inputs(self, run: Any, u: np.ndarray) -> None:
         _describe(run.u, u, self._keep)
-        summaries, gaps = _scan(run.u, u.shape, "u")
+        summaries, gaps = _scan(run.u, u.shape, "u", self._threads)
         if gaps is not None:
             first = int(gaps.argmax()) * BLOCK
             row = first + int(np.isnan(u[first : first + BLOCK]).any(axis=1).argmax())
@@ -111,7 +138,7 @@ class Runs:
         self.moving = [moved or summary.squares > 0 for moved, summary in zip(self.moving, summaries)]
 
     def _add_outputs(self, run: Any, y: np.ndarray) -> None:
-        summaries, gaps = _scan(run.y, y.shape, "y")
+        summaries, gaps = _scan(run.y, y.shape, "y", self._threads)
         self.means.append([])
         for j, summary in enumerate(summaries):
             shift = summary.sum / max(summary.count, 1)
