@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 import symgen
 from symgen.estimate import colour, covariance
+from symgen.estimate.series import autoregression
 
 LAG, SECOND, MOTOR = (FAMILIES[name] for name in ("delay_of_2.4_samples", "second_order", "dc_motor"))
 PLANT = ("K", "tau", "L")
@@ -207,3 +208,29 @@ def test_a_noise_gain_that_vanishes_is_on_its_bound():
     assert math.isnan(fit.stderr["K"])
     # The random walk that the data still allow would dominate at long times.
     assert fit.profile("allan_100s")[1] > 0.9 * fit.profile("K")[1] * math.sqrt(100 / 3)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.4])
+def test_a_band_limited_record_has_finite_errors(share):
+    rng, n = np.random.default_rng(0), 8192
+    f = np.fft.rfftfreq(n)
+    U, E = (np.exp(2j * np.pi * rng.random(len(f))) * (f > 0) * (f < share / 2) for _ in range(2))
+    Y = U * 2 / (1 + 2j * np.pi * f * 5 / share) + 0.05 * E
+    model = symgen.tf("K/(tau*s + 1)", input=True, hold="foh")
+    with np.errstate(all="raise", under="ignore"):
+        fit = model.fit(np.fft.irfft(Y), u=np.fft.irfft(U), dt=1)
+    assert abs(fit.params["K"] - 2) < 4 * fit.stderr["K"] < 0.5
+    assert abs(np.fft.rfft(autoregression(np.fft.irfft(E), 24, 4), n)).min() > 1e-10
+
+
+def test_a_refusal_names_a_pole_that_ran_away():
+    u = np.random.default_rng(0).normal(size=400).repeat(5)
+    record = symgen.tf("K/(s + a)", input=True).simulate({"K": 1, "a": 2, "R_d": 1e-6}, dt=0.1, u=u, seed=1)
+    model = symgen.tf("K*(s + b)/((s + a)*(s + c))", input=True, hold="zoh")
+    with pytest.raises(symgen.IdentifiabilityError, match="too fast for these samples"):
+        model.fit(
+            record,
+            start={"K": 1, "a": 2, "b": 1e4, "c": 1e4, "R_d": 1e-6},
+            bounds={"c": (1e3, None)},
+            max_iter=300,
+        )

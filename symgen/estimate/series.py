@@ -35,12 +35,12 @@ def lagged(a: np.ndarray, b: np.ndarray, lags: int) -> np.ndarray:
 def autoregression(x: np.ndarray, most: int, price: float) -> np.ndarray:
     """The filter [1, a1, ..] that whitens x, by Burg's method. Each order costs `price` in chi-square."""
     best = taps = np.ones(1)
-    forward, backward, gain, best_gain = x, x, 0.0, 0.0
+    forward, backward, gain, best_gain, left = x, x, 0.0, 0.0, 1.0
     for _ in range(min(most, len(x) // 10)):
         forward, backward = forward[1:], backward[:-1]
         power = forward @ forward + backward @ backward
         reflection = -2 * (forward @ backward) / power if power > 0 else 1
-        if abs(reflection) > 1 - 1e-12:
+        if (left := left * (1 - reflection**2)) < 1e-14:  # the filter would lose its digits in the band
             break
         forward, backward = forward + reflection * backward, backward + reflection * forward
         taps = np.append(taps, 0)
