@@ -227,7 +227,7 @@ def test_a_refusal_names_a_pole_that_ran_away():
     u = np.random.default_rng(0).normal(size=400).repeat(5)
     record = symgen.tf("K/(s + a)", input=True).simulate({"K": 1, "a": 2, "R_d": 1e-6}, dt=0.1, u=u, seed=1)
     model = symgen.tf("K*(s + b)/((s + a)*(s + c))", input=True, hold="zoh")
-    with pytest.raises(symgen.IdentifiabilityError, match="too fast for these samples"):
+    with pytest.raises(symgen.FitError, match="too fast for these samples"):
         model.fit(
             record,
             start={"K": 1, "a": 2, "b": 1e4, "c": 1e4, "R_d": 1e-6},

@@ -16,7 +16,6 @@ from symgen.spec import identifiability
 WEAK = 1e-7  # an eigenvalue of the scaled Gauss-Newton matrix that needs a closer look
 FLAT = 1e-12
 VANISHED = 1e-4  # the square of a noise gain over its error, where it counts as 0
-UNSEEN = 10  # |pole| * dt, from which a pole dies away between two samples
 BY_CHANCE = 2  # standard errors by which the optimum may lie beyond a bound that holds lightly
 HELD_BACK = 0.1  # nats: what moving halfway to a bound may cost an entry that counts as being on it
 
@@ -108,13 +107,7 @@ def _undetermined(problem: Problem, point: Point, inner: list[int], what: str) -
     if bound := [name for k, name in enumerate(plan.free_names) if k not in inner]:
         setting += f", which put {identifiability.listed(bound)} on a bound"
     cure = ', or try criterion="ml"' * (problem.horizons is not None)
-    dt = problem.runs.records[0].dt
-    if (
-        fastest := abs(np.linalg.eigvals(problem.kernel.continuous(point.theta, dt).F)).max(initial=0)
-    ) * dt > UNSEEN:
-        cure += (
-            f". A pole of size {fastest:.3g} is too fast for these samples to show, so a lower order may do"
-        )
+    cure += problem.runaway(point.theta)
     return IdentifiabilityError(f"{setting}, {what}{cure}", dict(zip(plan.names, point.theta.tolist())))
 
 

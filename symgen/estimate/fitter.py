@@ -58,6 +58,7 @@ def _wishes(problem: Problem, options: Options) -> np.ndarray | None:
 
 def failure(problem: Problem, best: Descent) -> FitError:
     reason = best.point.reason if best.point.status else "try another start or a simpler model"
+    reason += problem.runaway(best.point.theta)
     last = dict(zip(problem.plan.names, best.point.theta.tolist()))
     return FitError(f"the fit did not converge: {best.outcome.value}; {reason}", last)
 

@@ -14,6 +14,7 @@ from symgen.kernel import build
 from symgen.kernel.kernel import NO_VARIANCE, PREDICTOR, REASONS, Kernel, interruptible, scratch
 
 MAX_THREADS = 64
+UNSEEN = 10  # |pole| * dt, from which a pole dies away between two samples
 LONG_CALL = 3e7  # about the nanoseconds from which a call runs where Ctrl-C can stop it
 
 
@@ -129,6 +130,16 @@ class Problem:
             return self.at(theta)
         finally:
             self.c.scale = scale
+
+    def runaway(self, theta: np.ndarray) -> str:
+        """A sentence for the message of a failed fit, if a pole has left the range that the samples show."""
+        dt = self.runs.records[0].dt
+        F = self.kernel.continuous(theta, dt).F
+        if not np.isfinite(F).all() or (fastest := abs(np.linalg.eigvals(F)).max(initial=0)) * dt < UNSEEN:
+            return ""
+        return (
+            f". A pole of size {fastest:.3g} is too fast for these samples to show, so a lower order may do"
+        )
 
     def _collect(
         self, field: str, theta: np.ndarray, samples: int, shape: Callable[[int], tuple[int, int]]
