@@ -16,6 +16,7 @@ from symgen.model import Model, as_records, tf
 from symgen.spec.inline import whole
 
 MOST_POLES = 20
+HALVED = 0.35  # nats for each value that halving the residuals' variance gains
 HELD = (
     "The input depends on the output, so it is taken as held, as a sampled controller's is: interpolating it "
     'would fit part of the controller. Pass hold="foh" to overrule that.'
@@ -135,8 +136,11 @@ class _Selection:
             # While more poles explain much of what is left, that is no disturbance.
             self.visit([(best.poles + 1, 0), (best.poles + 2, 0)])
             found = self.trials[self.best() or best]
-            if self.trials[best].loglike > found.loglike - 0.1 * found.observations:
+            if self.trials[best].loglike > found.loglike - HALVED * found.observations:
                 break
+        if self.measured and (best := self.best()) and self.trials[best].coloured:
+            # Some of those poles may only mimic a disturbance, so that starts again from a low order.
+            self.visit([(min(best.poles, 2), 1), (min(best.poles, 2), 2)])
         best = None
         while best != (best := self.best()) and best:
             poles, disturbance = best.poles, best.disturbance
@@ -188,8 +192,12 @@ def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
 
 
 def _under_feedback(fit: Fit) -> bool:
-    """Whether the input answers the residuals of a model that has a disturbance."""
-    return len(fit.noise_poles) > 0 and any(finding.code == "feedback" for finding in fit.diagnostics)
+    """Whether the input answers the residuals of a model that has a disturbance, and those are white.
+
+    Residuals that are not, as of a nonlinear system, can follow a predictable input without any feedback.
+    """
+    codes = {finding.code for finding in fit.diagnostics} if len(fit.noise_poles) else set()
+    return "feedback" in codes and "not_white" not in codes
 
 
 def identify(

@@ -135,6 +135,13 @@ def test_gas_furnace(fit):
     assert -1 / poles(result)[0].real == pytest.approx(15, rel=0.1)
 
 
+def test_gas_furnace_with_no_orders(fit):
+    """Box and Jenkins chose two poles, a delay and a disturbance of order 2."""
+    result = fit("tf", "gas_furnace.csv", "--u 1 --y 2 --dt 9")
+    (row,) = (row for row in result["candidates"] if row["chosen"])
+    assert (row["poles"], row["zeros"], row["delay"], row["disturbance"]) == (2, 0, True, 2)
+
+
 def test_silverbox(fit):
     """The real input is band-limited, and interpolating it linearly loses the 4% that the gain makes up."""
     options = "--u V1 --y V2 --dt 0.0016384 --from 66.682 --to 208.731 --poles 2"

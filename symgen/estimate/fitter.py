@@ -71,6 +71,7 @@ class Fitter:
         self.hints = _hints(problem, options)
         self.searched = self.weak = False  # weak: the last search left some parameter barely determined
         self.effort, self.steps = 1.0, options.max_iter
+        self.comparing = False  # structures, which must then all have the same kind of initial state
         self.rival: np.ndarray | None = None  # a further start
         self.guided = not math.isnan(self.hints.sum())
         self.stationary = may_be_stationary(problem.kernel, options)
@@ -96,7 +97,9 @@ class Fitter:
             best = self.solve(theta)
         if undecided:
             best = choices.choose_holds(problem, undecided, self.solve, best)
-        return best if problem.c.initial == STATIONARY else choices.constant_start(problem, self.solve, best)
+        if problem.c.initial == STATIONARY or self.comparing:
+            return best
+        return choices.constant_start(problem, self.solve, best)
 
     def _by_ipi(self, theta: np.ndarray, undecided: list[int]) -> Descent:
         problem, options = self.problem, self.options
@@ -135,7 +138,7 @@ class Fitter:
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
         search = Search(problem, self.hints, undecided, self.effort)
         theta = search.by_likelihood(_wishes(problem, options), reached, self.stationary)
-        self.weak = search.doubted > 0 and search.weak
+        self.weak = search.doubted and search.weak
         if search.doubted and {*(inputs := choices.revisable(problem, options.hold))} - {*undecided}:
             # An input that moves in steps is taken as held, unless the data clearly say otherwise.
             theta = choices.choose_holds(problem, inputs, self.solve, search.best, CLEARLY).point.theta
@@ -172,7 +175,7 @@ class Fitter:
                 else math.inf
             )
             typical = best.history[0] - best.point.value < 5 * STAGE_RATIO * len(problem.plan.free)
-            unsure = self.weak and best.point.c.count < RETRIED
+            unsure = self.weak and not self.comparing and best.point.c.count < RETRIED
             if unsure or not (typical and drift < 0.02 + 6 / math.sqrt(head.c.count)):
                 best = self._better(best)
         assert best is not None

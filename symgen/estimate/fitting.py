@@ -160,6 +160,7 @@ def trial(
     _check(problem, options)
     fitter, plan = Fitter(problem, options), problem.plan
     fitter.effort, fitter.steps, fitter.tol = TRIAL_EFFORT, TRIAL_STEPS, ROUGH
+    fitter.comparing = True
     if rival:
         fitter.rival = fitter.hints.copy()
         fitter.rival[plan.free] = [rival[name] for name in plan.free_names]
