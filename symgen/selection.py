@@ -18,8 +18,8 @@ from symgen.spec.inline import whole
 MOST_POLES = 20
 HALVED = 0.35  # nats for each value that halving the residuals' variance gains
 HELD = (
-    "The input depends on the output, so it is taken as held, as a sampled controller's is: interpolating it "
-    'would fit part of the controller. Pass hold="foh" to overrule that.'
+    "The input depends on the output, so it is taken as held, as a sampled controller's is, and as having no "
+    'direct feedthrough: either would fit part of the controller. Pass hold="foh" to overrule that.'
 )
 
 
@@ -39,11 +39,11 @@ def _model(structure: Structure, measured: bool) -> Model:
 class _Selection:
     """A climb over the orders of plant and disturbance. One kernel serves all the zeros and delays of each pair."""
 
-    def __init__(self, records: Sequence[Record], options: Options, poles: int, disturbance: int) -> None:
-        self.records, self.options = (
-            records,
-            options._replace(criterion="ml", horizon=None, windows="sliding"),
-        )
+    def __init__(
+        self, records: Sequence[Record], options: Options, poles: int, disturbance: int, feedthrough: bool
+    ) -> None:
+        self.records, self.limits, self.feedthrough = records, (poles, disturbance), feedthrough
+        self.options = options._replace(criterion="ml", horizon=None, windows="sliding")
         self.measured = records[0].inputs > 0
         self.poles, self.disturbances = (
             range(not self.measured, poles + 1),
@@ -87,20 +87,14 @@ class _Selection:
 
     def _explore(self, poles: int, disturbance: int) -> None:
         """Remove zeros for as long as a smaller model could still win, with a delay and without."""
-        top = max(poles - 1, 0)
-        for delay in (True, False) if self.measured else (False,):
-            last = Structure(poles, top, True, disturbance)
-            for zeros in range(top, -1, -1):
+        widest = Structure(poles, max(poles - 1, 0), False, disturbance)
+        for delay in (False, True)[: 1 + self.measured]:
+            last = widest  # a delay starts from the optimum without one, and so never does worse
+            for zeros in range(widest.zeros, -1, -1):
                 structure = Structure(poles, zeros, delay, disturbance)
                 found, last = self._fit(structure, last), structure
                 if self._hopeless(found, zeros):
                     break
-            if (
-                delay
-                and top
-                and self._hopeless(self.trials.get(Structure(poles, top, True, disturbance)), top + 3)
-            ):
-                break
 
     def visit(self, pairs: Iterable[tuple[int, int]]) -> None:
         new = [
@@ -127,7 +121,7 @@ class _Selection:
                 for delay in (False, True):
                     structure = Structure(poles, poles, delay, 0)
                     if structure not in self.trials and structure not in self.errors:
-                        self._fit(structure, structure._replace(zeros=poles - 1))
+                        self._fit(structure, Structure(poles, poles - (not delay), False, 0))
 
     def run(self) -> None:
         """Modes come in pairs of poles, so every step looks two orders ahead."""
@@ -155,7 +149,7 @@ class _Selection:
                 )
             if self.best() == best and not poles:
                 self.visit([(1, 1), (2, 1)])
-            if self.best() == best and self.measured:
+            if self.best() == best and self.feedthrough:
                 self._with_feedthrough(best)
 
     def table(self, chosen: Structure, fit: Fit) -> tuple[dict[str, Any], ...]:
@@ -191,13 +185,33 @@ def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
     raise next(iter(selection.errors.values()))
 
 
-def _under_feedback(fit: Fit) -> bool:
-    """Whether the input answers the residuals of a model that has a disturbance, and those are white.
+def _shows(fit: Fit, code: str) -> bool:
+    return any(finding.code == code for finding in fit.diagnostics)
 
-    Residuals that are not, as of a nonlinear system, can follow a predictable input without any feedback.
+
+def _without_the_controller(selection: _Selection, fit: Fit, options: dict[str, Any]) -> Fit:
+    """Under feedback, a path from input to output within one sample fits the controller, and hides the feedback.
+
+    A model with no such path then shows the feedback, and is simpler and leaves nothing of the past input. In an
+    open loop it is that model which needs more terms, to mimic the path.
     """
-    codes = {finding.code for finding in fit.diagnostics} if len(fit.noise_poles) else set()
-    return "feedback" in codes and "not_white" not in codes
+    best, settings = selection.best(), selection.options
+    assert best is not None
+    interpolated = "foh" in fit.holds.values()
+    if settings.hold == "foh" or not (interpolated or best.zeros == best.poles > 0):
+        return fit
+    if not (best.zeros or _shows(fit, "feedback")):
+        return fit
+    try:
+        held = _fitted(
+            _Selection(selection.records, settings._replace(hold="zoh"), *selection.limits, False), options
+        )
+    except (FitError, IdentifiabilityError):
+        return fit
+    simpler = held.unknowns < fit.unknowns or _shows(fit, "feedback")
+    if simpler and _shows(held, "feedback") and not _shows(held, "input_correlation"):
+        return replace(held, notes=(*held.notes, HELD))
+    return fit
 
 
 def identify(
@@ -220,8 +234,6 @@ def identify(
         raise SpecError("identify takes no start, as the parameters depend on the orders that it chooses")
     poles = whole(max_poles, "max_poles", 1, MOST_POLES)
     limits = poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES)
-    fit = _fitted(_Selection(records, settings, *limits), options)
-    if (settings.hold or "auto") == "auto" and "foh" in fit.holds.values() and _under_feedback(fit):
-        fit = _fitted(_Selection(records, settings._replace(hold="zoh"), *limits), options)
-        return replace(fit, notes=(*fit.notes, HELD))
-    return fit
+    selection = _Selection(records, settings, *limits, records[0].inputs > 0)
+    fit = _fitted(selection, options)
+    return _without_the_controller(selection, fit, options) if fit.holds else fit

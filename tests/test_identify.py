@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from oracle import input_driven, noise_driven
-from scipy.signal import lfilter
+from scipy.signal import lfilter, lsim
 
 import symgen
 
@@ -55,8 +55,8 @@ def test_zeros_and_delay(top, bottom, delay):
     assert fit.params.get("L", 0) == pytest.approx(delay, abs=0.01)
 
 
-def test_a_plant_under_feedback_with_a_coloured_disturbance():
-    rng, plant = np.random.default_rng(3), input_driven([16], [1, 3, 8], 0)
+def closed_loop(rng):
+    plant = input_driven([16], [1, 3, 8], 0)
     F, _, G, _ = plant.step(0.02)
     noise = lfilter([0.14], [1, -0.96], rng.standard_normal(5000)) + 0.03 * rng.standard_normal(5000)
     x, y, u = np.zeros(2), np.zeros(5000), np.repeat(rng.choice([-1.0, 1.0], 200), 25)
@@ -64,6 +64,11 @@ def test_a_plant_under_feedback_with_a_coloured_disturbance():
         y[k] = plant.C[0] @ x + noise[k]
         u[k] -= 1.5 * y[k]
         x = F @ x + G[:, 0] * u[k]
+    return y, u
+
+
+def test_a_plant_under_feedback_with_a_coloured_disturbance():
+    y, u = closed_loop(np.random.default_rng(3))
     fit = symgen.identify(y, u, dt=0.02, max_poles=2, max_disturbance=1, threads=1)
     assert chosen(fit) == (2, 0, False, 1)
     for name, value in {"c0": 16, "a0": 8, "a1": 3}.items():
@@ -84,3 +89,19 @@ def test_a_plant_under_feedback_with_a_coloured_disturbance():
 def test_bad_input(y, options, error, words):
     with pytest.raises(error, match=words):
         symgen.identify(y, dt=1.0, **options)
+
+
+def test_the_controller_is_not_taken_for_the_plant():
+    """With more poles allowed, an interpolated input could fit the controller's action within one sample."""
+    y, u = closed_loop(np.random.default_rng(0))
+    fit = symgen.identify(y, u, dt=0.02, max_poles=3, max_disturbance=1, threads=1)
+    assert (chosen(fit), fit.holds) == ((2, 0, False, 1), {"u": "zoh"})
+
+
+def test_a_lead_under_a_white_input():
+    rng = np.random.default_rng(12)
+    u = rng.normal(size=5000)
+    y = lsim(([1, 2], [1, 8]), u, np.arange(5000) * 0.02)[1] + 0.01 * rng.normal(size=5000)
+    fit = symgen.identify(y, u, dt=0.02, max_poles=2, max_disturbance=1, threads=1)
+    assert chosen(fit) == (1, 1, False, 0)
+    assert fit.poles == pytest.approx([-8], rel=0.01)

@@ -138,7 +138,7 @@ class Fitter:
         reached, self.searched = given.point.theta if given and given.converged else self.rival, True
         search = Search(problem, self.hints, undecided, self.effort)
         theta = search.by_likelihood(_wishes(problem, options), reached, self.stationary)
-        self.weak = search.doubted and search.weak
+        self.weak = search.doubted > 0 and search.weak
         if search.doubted and {*(inputs := choices.revisable(problem, options.hold))} - {*undecided}:
             # An input that moves in steps is taken as held, unless the data clearly say otherwise.
             theta = choices.choose_holds(problem, inputs, self.solve, search.best, CLEARLY).point.theta

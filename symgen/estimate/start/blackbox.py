@@ -161,9 +161,11 @@ def response_target(
     equations: Equations,
     fit: Rational,
     linear: Sequence[int],
+    direct: np.ndarray | None,
     noise: tuple[np.ndarray, np.ndarray] | None,
 ) -> Target:
-    """`linear` says which inputs are interpolated; `noise` has angles and a spectrum, unless that is flat."""
+    """`linear` says which inputs are interpolated, and `direct` which reach each output through no state, so that
+    the hold does not matter there. `noise` has angles and a spectrum, unless that is flat."""
     grid, inputs, dt = response.bands[0], len(response.delays), response.runs[0].dt
     rows, firsts = _thinned(grid, fit.poles)
     angles = grid.angles[rows]
@@ -171,6 +173,9 @@ def response_target(
     sinc = np.sin(half) / half
     hold = np.array([sinc * sinc if foh else sinc * np.exp(-1j * half) for foh in linear])
     G = fit.response[:, :inputs].take(rows, 2) / hold
+    if direct is not None:  # the impulse response at lag 0 is the mean over frequency
+        first = fit.response[:, :inputs, : len(grid.counts)].real @ grid.counts / grid.counts.sum()
+        G += (first * direct)[..., None] * (1 - 1 / hold)
     excitation = (abs(equations.U[:inputs]) * equations.weight[:, None]) ** 2
     if excitation.shape[2] == len(grid.angles):
         excitation = np.add.reduceat(excitation, firsts, 2)

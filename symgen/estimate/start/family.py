@@ -57,7 +57,10 @@ class Family:
         self.fixed = plan.theta[:count].copy()
         self.fixed[self.free] = np.nan
         self.reference = generic_point(kernel, plan)
-        self.blocks = blocks_of(kernel.continuous(self.reference, 1.0), facts.sampled)
+        model = kernel.continuous(self.reference, 1.0)
+        self.blocks = blocks_of(model, facts.sampled)
+        direct = (model.D != 0) @ np.eye(len(kernel.spec.inputs), dtype=bool)[facts.channels]
+        self.direct = direct if direct.any() else None  # (outputs, inputs): where there is feedthrough
         self.states = {
             driven: [state for block in self.blocks if block.driven == driven for state in block.states]
             for driven in (True, False)

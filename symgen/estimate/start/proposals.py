@@ -104,7 +104,9 @@ class Proposer:
                     colour = spectrum.equations.fit(self._changed(colour.poles), self.random.choice((0, 4)))
                 noise = noise[0], np.maximum(abs(colour.response[:, 0]) ** 2, 0.02 * spectrum.power)
                 others = self._moving(colour.poles, False)
-        target = response_target(response, equations, fit, list(self.problem.linear), noise)
+        target = response_target(
+            response, equations, fit, list(self.problem.linear), self.family.direct, noise
+        )
         return target, self._moving(fit.poles, True), others
 
     def mapped(

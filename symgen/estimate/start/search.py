@@ -38,7 +38,8 @@ class Search:
         self.effort = effort
         self.problem, self.theta, self.undecided = problem, theta, undecided
         self.samples = min(problem.c.limit or problem.runs.longest, problem.runs.longest)
-        self.doubted = self.weak = False
+        self.weak = False
+        self.doubted = 0  # the patience that the final optimum calls for
         self._begin()
 
     def _begin(self) -> None:
@@ -152,7 +153,7 @@ class Search:
         if patience := self._patience():
             self.proposer = first.thorough(self.samples)
             self._persist(self.proposer.planned(self.proposer is not first), patience)
-            self.doubted = self._patience() > 0
+            self.doubted = self._patience()
         return self.best.point.theta
 
     @np.errstate(all="ignore")
@@ -167,5 +168,5 @@ class Search:
         self._attempt(theta)
         self._attempt(self.proposer.mapped(self.proposer.first(), release=False))
         starts = [rival.point.theta for rival in rivals[1:12]]
-        self._persist(iter(starts), len(starts) + self.problem.kernel.facts.states**2)
+        self._persist(iter(starts), len(starts) + min(self.problem.kernel.facts.states**2, self.doubted))
         return self.best.point.theta
