@@ -30,7 +30,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--systems", type=int, default=5, help="random systems for each row")
+    parser.add_argument("--systems", type=int, default=9, help="random systems for each row")
     parser.add_argument("--limit", type=float, default=30, help="seconds that one package may take")
     arguments = parser.parse_args()
     for table in arguments.tables or TABLES:

@@ -1,7 +1,7 @@
 """How often the automatic start and order selection succeed, and what the start costs.
 
     python benchmarks/start.py optimum  [--systems 200] [--seed 1000] [--cases modal-out-2,tf-in-6]
-    python benchmarks/start.py orders   [--systems 60]
+    python benchmarks/start.py orders   [--systems 60] [--apart 1.5]
     python benchmarks/start.py feedback [--systems 100]
     python benchmarks/start.py speed    [--systems 9] [--sizes 1e3,1e4,1e5,1e6]
 
@@ -147,10 +147,10 @@ def optimum(options):
         print(f"{name:14}{count:>9}{refusals:9}{times[0]:11.1f}{times[1]:10.0f} ", *failures, flush=True)
 
 
-def well_excited(rng, order, measured):
-    """Poles and zeros at least 1.25 apart in size, a white input, and noise 15 dB under the signal at every pole."""
+def well_excited(rng, order, measured, apart):
+    """Poles and zeros a ratio `apart` in size, a white input, and noise 15 dB under the signal at every pole."""
     zeros = int(rng.integers(order))
-    poles, top = random_tf(rng, order, zeros, 1.25)
+    poles, top = random_tf(rng, order, zeros, apart)
     omega = np.linspace(0, np.pi / DT, 4000)
     gain = abs(signal.freqs_zpk(top, poles, 1, np.r_[2 * abs(np.r_[poles, top]).max(), abs(poles), omega])[1])
     noise = min(gain[: 1 + order].min() / np.sqrt(np.mean(gain[1 + order :] ** 2)) * 10 ** (-15 / 20), 0.1)
@@ -163,7 +163,9 @@ def orders(options):
         right, whole, seconds, misses = 0, 0, [], []
         for seed in range(options.seed, options.seed + options.systems):
             order = 1 + seed % 6
-            (y, u), zeros = well_excited(np.random.default_rng([measured, seed]), order, measured)
+            (y, u), zeros = well_excited(
+                np.random.default_rng([measured, seed]), order, measured, options.apart
+            )
             fit, spent = timed(lambda: symgen.identify(y, u=u, dt=DT, threads=1))  # noqa: B023
             row = next(row for row in fit.candidates if row["chosen"])
             chosen = row["poles"], row["zeros"], int(row["delay"]), row["disturbance"]
@@ -233,6 +235,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1000, help="the first one")
     parser.add_argument("--cases", default=",".join(CASES))
     parser.add_argument("--sizes", default="1e3,1e4,1e5,1e6")
+    parser.add_argument("--apart", type=float, default=1.5)
     arguments = parser.parse_args()
     arguments.systems = (
         arguments.systems or {"optimum": 200, "orders": 60, "feedback": 100, "speed": 9}[arguments.experiment]
