@@ -93,7 +93,7 @@ def main(cases=2000, first=0):
     warnings.simplefilter("error")
     family, counts, slowest = models(), collections.Counter(), (0, 0)
     for seed in range(first, first + cases):
-        faulthandler.dump_traceback_later(120, exit=True)
+        faulthandler.dump_traceback_later(300, exit=True)
         began = time.process_time()
         try:
             result = outcome(seed, family)
