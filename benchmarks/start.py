@@ -1,14 +1,12 @@
-"""How often the automatic start and order selection succeed, and what the start costs.
+"""How often the automatic start and order selection succeed.
 
     python benchmarks/start.py optimum  [--systems 200] [--seed 1000] [--cases modal-out-2,tf-in-6]
     python benchmarks/start.py orders   [--systems 60] [--apart 1.5]
     python benchmarks/start.py feedback [--systems 100]
-    python benchmarks/start.py speed    [--systems 9] [--sizes 1e3,1e4,1e5,1e6]
 
 optimum:  a fit with no start succeeds if its criterion ends within 1 nat of the one reached from the truth, or lower.
 orders:   `identify` on well-excited systems of orders 1 to 6.
 feedback: `identify` on closed-loop data with a coloured disturbance.
-speed:    whole fits with no start, against the hand-written numba fit with its own start.
 
 Records are simulated with SciPy. Times are processor times on one thread.
 """
@@ -208,36 +206,16 @@ def feedback(options):
         print(f"{label}: the true plant's form in {len(fits)}/{options.systems}; bias in %: {text}")
 
 
-def speed(options):
-    print("workload        N  symgen ms  numba_gn ms  ratio")
-    for name in ("W1", "W2", "W3a", "W3b"):
-        spec = peers.WORKLOADS[name][0]
-        modes, measured = len(spec["system"]), "known_input" in spec
-        model = symgen.load("oscillator") if name == "W1" else symgen.modal(modes, input=measured)
-        for size in options.sizes.split(","):
-            medians = []
-            for seed in range(options.seed, options.seed + options.systems):
-                t, y, u, _ = peers.simulate(n=int(float(size)), seed=seed, **spec)
-                calls = (
-                    lambda: model.fit(y, u=u, dt=spec["T"], threads=1),  # noqa: B023
-                    lambda: peers.fit_numba_gn(t, y, u, modes),  # noqa: B023
-                )
-                medians.append(np.median([[timed(call)[1] for call in calls] for _ in range(9)], axis=0))
-            ours, theirs = 1e3 * np.median(medians, axis=0)
-            print(f"{name:9}{size:>8}{ours:11.2f}{theirs:13.2f}{theirs / ours:7.2f}", flush=True)
-
-
 if __name__ == "__main__":
-    experiments = {run.__name__: run for run in (optimum, orders, feedback, speed)}
+    experiments = {run.__name__: run for run in (optimum, orders, feedback)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--systems", type=int)
     parser.add_argument("--seed", type=int, default=1000, help="the first one")
     parser.add_argument("--cases", default=",".join(CASES))
-    parser.add_argument("--sizes", default="1e3,1e4,1e5,1e6")
     parser.add_argument("--apart", type=float, default=1.5)
     arguments = parser.parse_args()
     arguments.systems = (
-        arguments.systems or {"optimum": 200, "orders": 60, "feedback": 100, "speed": 9}[arguments.experiment]
+        arguments.systems or {"optimum": 200, "orders": 60, "feedback": 100}[arguments.experiment]
     )
     experiments[arguments.experiment](arguments)

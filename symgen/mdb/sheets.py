@@ -1,7 +1,10 @@
 """Files of several tables: workbooks, and LabVIEW's segments."""
 
 import datetime
+import gc
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,19 @@ from symgen.mdb.table import Column, Options, Table, pick
 _FEWEST_ROWS = 5  # a sheet with fewer rows of numbers is taken for notes
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """These libraries make a list of every row, and the garbage collector would scan them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_no_collection()
 def read_workbook(path: Path, options: Options) -> Table:
     """The chosen sheet, or the only one that holds a table."""
     calamine = optional("python_calamine", "excel", "reading a workbook")
@@ -61,6 +77,7 @@ def _choose(sheet: str | int, names: list[str]) -> int:
     return index
 
 
+@_no_collection()
 def read_lvm(path: Path, options: Options) -> Table:
     """A LabVIEW measurement file. Segments are joined if each carries on from the one before."""
     import lvm_read
