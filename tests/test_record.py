@@ -124,7 +124,9 @@ def test_jitter_drift_and_repeats_stay_uneven():
 def test_integer_epochs_are_subtracted_exactly():
     offsets = np.array([0, 1, 50, 77, 1000])
     assert_array_equal(timed(1_700_000_000_000_000_001 + offsets).times, offsets)
-    assert_array_equal(timed(np.datetime64("2024-05-05", "ns") + offsets).times, offsets / 1e9)
+    assert_array_equal(
+        timed(np.datetime64("2024-05-05", "ns") + offsets.astype("m8[ns]")).times, offsets / 1e9
+    )
 
 
 @pytest.mark.parametrize("timing", [{"dt": 0.5}, {"t": Y**1.5 + 3}])
