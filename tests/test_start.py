@@ -270,3 +270,11 @@ def test_the_start_needs_neither_scipy_nor_sympy():
     subprocess.run([sys.executable, "-c", code], check=True)
     check = "; assert not {'scipy', 'sympy', 'jinja2'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code + check], check=True)
+
+
+@pytest.mark.parametrize(("pole", "zero", "samples"), [(43.5, 3.7, 1.49), (9.5, -4.1, 7.13)])
+def test_a_delayed_feedthrough_under_a_white_input(pole, zero, samples):
+    model, u = symgen.tf(poles=1, zeros=1, input=True, delay=True), np.random.default_rng(0).normal(size=3000)
+    theta = {"c0": zero, "c1": 1, "a0": pole, "L": 0.02 * samples, "R_d": 1e-4}
+    fit = model.fit(model.simulate(theta, u=u, dt=0.02, seed=1, hold="foh"))
+    assert (fit.holds, fit.params["L"]) == ({"u": "foh"}, pytest.approx(theta["L"], rel=0.01))

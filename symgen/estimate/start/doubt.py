@@ -6,11 +6,14 @@ import numpy as np
 
 from symgen.estimate.optimise import Descent
 from symgen.estimate.problem import Problem
+from symgen.estimate.series import lagged
 from symgen.kernel import build
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, doubles
 
 HEAD = 1 << 14  # samples whose residuals are looked at
 COLOURED = 3.8  # standard deviations
+ECHO = 4096  # samples that are compared with the input
+FOLLOWS = 6  # standard deviations
 SHORT = 40  # measured values for each unknown
 
 
@@ -25,6 +28,18 @@ def residuals(problem: Problem, theta: np.ndarray) -> np.ndarray:
 def coloured(problem: Problem, theta: np.ndarray) -> bool:
     colour = build.support().sg_colour
     return any(colour(doubles(row), len(row)) > COLOURED for row in residuals(problem, theta))
+
+
+def follows_input(problem: Problem, theta: np.ndarray) -> bool:
+    """Whether the first run's residuals follow the past input. With a white input, a wrong delay leaves them white."""
+    record = problem.runs.records[0]
+    errors = np.nan_to_num(problem.residuals(theta, min(problem.c.limit or ECHO, ECHO))[0])
+    u = np.asarray(record.u)[: len(errors)].astype(float)
+    u = u - u.mean(axis=0)
+    cross = lagged(errors[:, :, None], u[:, None], lags := len(u) // 4)[lags + 1 :]
+    return bool(
+        (cross**2 * len(u) > FOLLOWS**2 * np.outer((errors**2).sum(axis=0), (u**2).sum(axis=0))).any()
+    )
 
 
 def _periodogram(problem: Problem, theta: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from symgen.estimate.optimise import Descent
 from symgen.estimate.probes import remembered
 from symgen.estimate.problem import Problem
 from symgen.estimate.start import doubt
-from symgen.estimate.start.proposals import Proposer
+from symgen.estimate.start.proposals import Proposer, Sketch
 from symgen.kernel.kernel import PREDICTOR, STATIONARY
 
 FIRST_LOOK = 4096  # samples behind the first black box of a small family without a delay
@@ -79,6 +79,17 @@ class Search:
             self.rank = result.point.value + 2 * (not result.converged) + ALIAS * aliased
         self.found.append(result)
 
+    def _under_the_other_hold(self, sketch: Sketch) -> None:
+        """A delayed feedthrough jumps under one hold and glides under the other, so no optimum leads across."""
+        proposer, linear = self.proposer, self.problem.linear
+        for other in [sketch, *map(proposer.sketch, proposer.delays[1:3])]:
+            best, held = self.best, list(linear)
+            for k in self.undecided:
+                linear[k] = 1
+            self._attempt(proposer.mapped(other))
+            if self.best is best:
+                linear[0 : len(held)] = held
+
     def _patience(self) -> int:
         """How many starts in a row must bring nothing better."""
         problem, best = self.problem, self.best
@@ -91,7 +102,8 @@ class Search:
         else:
             least = math.inf if states <= 2 else self.proposer.weakest(theta)
         self.weak = least < NEEDED
-        if doubt.coloured(problem, theta):
+        delayed = problem.kernel.facts.delay_parameters and self.proposer.family.late
+        if doubt.coloured(problem, theta) or (delayed and doubt.follows_input(problem, theta)):
             return 4 + (6 if self.weak else 4) * states
         if not self.weak:
             return 0
@@ -150,6 +162,8 @@ class Search:
             self._attempt(first.mapped(sketch, hints=hints))
         if hints is None or self._patience():
             self._attempt(first.mapped(sketch))
+        if self.undecided and first.family.late and first.family.direct is not None and self._patience():
+            self._under_the_other_hold(sketch)
         if patience := self._patience():
             self.proposer = first.thorough(self.samples)
             self._persist(self.proposer.planned(self.proposer is not first), patience)
