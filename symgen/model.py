@@ -16,7 +16,6 @@ from symgen.estimate.objective import Objective
 from symgen.estimate.options import checked
 from symgen.estimate.paths import Course
 from symgen.fit import Fit
-from symgen.kernel import build
 from symgen.kernel.kernel import Kernel
 from symgen.mdb import MDB, Record
 from symgen.mdb.record import interval
@@ -69,8 +68,9 @@ class Model:
     def generate(self, folder: str | os.PathLike[str]) -> Path:
         """Write the kernel as one self-contained C file, and return its path."""
         from symgen.export.kernel_files import write_kernel
+        from symgen.symbolic.derivation import Derivation
 
-        return write_kernel(build.derivation(self.spec), Path(folder))
+        return write_kernel(Derivation(self.spec), Path(folder))
 
     def discretize(self, theta: Mapping[str, float], dt: float) -> SimpleNamespace:
         """The discrete model at these values, from the compiled kernel.

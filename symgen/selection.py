@@ -40,7 +40,12 @@ class _Selection:
     """A climb over the orders of plant and disturbance. One kernel serves all the zeros and delays of each pair."""
 
     def __init__(
-        self, records: Sequence[Record], options: Options, poles: int, disturbance: int, feedthrough: bool
+        self,
+        records: Sequence[Record],
+        options: Options,
+        poles: int,
+        disturbance: int,
+        feedthrough: bool = True,
     ) -> None:
         self.records, self.limits, self.feedthrough = records, (poles, disturbance), feedthrough
         self.options = options._replace(criterion="ml", horizon=None, windows="sliding")
@@ -149,7 +154,7 @@ class _Selection:
                 )
             if self.best() == best and not poles:
                 self.visit([(1, 1), (2, 1)])
-            if self.best() == best and self.feedthrough:
+            if self.best() == best and self.measured and self.feedthrough:
                 self._with_feedthrough(best)
 
     def table(self, chosen: Structure, fit: Fit) -> tuple[dict[str, Any], ...]:
@@ -234,6 +239,6 @@ def identify(
         raise SpecError("identify takes no start, as the parameters depend on the orders that it chooses")
     poles = whole(max_poles, "max_poles", 1, MOST_POLES)
     limits = poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES)
-    selection = _Selection(records, settings, *limits, records[0].inputs > 0)
+    selection = _Selection(records, settings, *limits)
     fit = _fitted(selection, options)
     return _without_the_controller(selection, fit, options) if fit.holds else fit

@@ -110,4 +110,5 @@ def test_feedthrough_with_many_zeros():
     y, model = system.simulate(t, u), symgen.tf(poles=4, zeros=4, input=True, hold="zoh")
     found = model.objective(y, u=u, dt=0.1)(theta | {"R_d": 0.1})
     assert found.value == pytest.approx(-system.loglike(t, y, u, stationary=False), abs=1e-8)
-    assert pytest.approx(system.A) == model.discretize(theta | {"R_d": 0.1}, 0.1).F
+    found = model.discretize(theta | {"R_d": 0.1}, 0.1).F
+    assert found == pytest.approx(system.A)

@@ -19,6 +19,7 @@ from symgen.spec.schema import number
 STAGE_RATIO = 12
 NEAR = 3  # a fit that ends within this factor of a full start needs no search
 RETRIED = 2e6  # values, up to which a weak optimum is searched for again on each longer part
+TRIAL_EFFORT, TRIAL_STEPS = 0.2, 25
 CLEARLY = 10  # nats
 ROUGH = 0.05  # nats: close enough on a part of the record
 
@@ -64,14 +65,16 @@ def failure(problem: Problem, best: Descent) -> FitError:
 
 
 class Fitter:
-    """Decides everything on the head of the record, then lets ever longer parts refine the answer."""
+    """Decides everything on the head of the record, then lets ever longer parts refine the answer.
 
-    def __init__(self, problem: Problem, options: Options) -> None:
-        self.problem, self.options = problem, options
+    For `comparing` structures it works roughly, and gives them all the same kind of initial state.
+    """
+
+    def __init__(self, problem: Problem, options: Options, comparing: bool = False) -> None:
+        self.problem, self.options, self.comparing = problem, options, comparing
         self.hints = _hints(problem, options)
         self.searched = self.weak = False  # weak: the last search left some parameter barely determined
-        self.effort, self.steps = 1.0, options.max_iter
-        self.comparing = False  # structures, which must then all have the same kind of initial state
+        self.effort, self.steps = (TRIAL_EFFORT, TRIAL_STEPS) if comparing else (1.0, options.max_iter)
         self.rival: np.ndarray | None = None  # a further start
         self.guided = not math.isnan(self.hints.sum())
         self.stationary = may_be_stationary(problem.kernel, options)
@@ -84,7 +87,7 @@ class Fitter:
 
     def solve(self, theta: np.ndarray, rival: float = math.inf) -> Descent:
         problem, options = self.problem, self.options
-        tol = ROUGH if problem.c.limit else self.tol
+        tol = ROUGH if problem.c.limit or self.comparing else self.tol
         return choices.settled(problem, theta, tol, self.steps, options.optimizer, rival)
 
     def _by_likelihood(self, theta: np.ndarray, undecided: list[int]) -> Descent:

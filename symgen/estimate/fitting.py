@@ -8,7 +8,7 @@ import numpy as np
 
 from symgen.errors import FitError, IdentifiabilityError
 from symgen.estimate.covariance import covariance
-from symgen.estimate.fitter import ROUGH, Fitter, failure, may_be_stationary
+from symgen.estimate.fitter import Fitter, failure, may_be_stationary
 from symgen.estimate.optimise import Descent
 from symgen.estimate.options import Options
 from symgen.estimate.plan import plan_for
@@ -18,8 +18,6 @@ from symgen.estimate.runs import Runs
 from symgen.estimate.start import doubt
 from symgen.kernel.kernel import STATIONARY, Kernel
 from symgen.mdb import Record
-
-TRIAL_EFFORT, TRIAL_STEPS = 0.2, 25
 
 
 def bind(kernel: Kernel, records: Sequence[Record], options: Options) -> Problem:
@@ -158,9 +156,7 @@ def trial(
     """`rival` has the values at the optimum of a similar structure. A slow descent is cut short."""
     problem = bind(kernel, records, options)
     _check(problem, options)
-    fitter, plan = Fitter(problem, options), problem.plan
-    fitter.effort, fitter.steps, fitter.tol = TRIAL_EFFORT, TRIAL_STEPS, ROUGH
-    fitter.comparing = True
+    fitter, plan = Fitter(problem, options, comparing=True), problem.plan
     if rival:
         fitter.rival = fitter.hints.copy()
         fitter.rival[plan.free] = [rival[name] for name in plan.free_names]

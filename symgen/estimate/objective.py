@@ -8,7 +8,8 @@ import numpy as np
 
 from symgen.errors import SpecError
 from symgen.estimate import choices
-from symgen.estimate.fitting import bind, may_be_stationary
+from symgen.estimate.fitter import may_be_stationary
+from symgen.estimate.fitting import bind
 from symgen.estimate.options import Options
 from symgen.estimate.plan import known_names
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel

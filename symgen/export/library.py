@@ -1,7 +1,7 @@
 """Compile and load C that joins the kernel's template pieces with those in templates/export."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,12 @@ from symgen.spec.schema import Spec
 interface = partial(build.interface, "export")
 
 
+@cache
+def _filler() -> str:
+    """A fingerprint of the code that fills these templates."""
+    return build.fingerprint([Path(__file__).with_name("sources.py")])
+
+
 def load(spec: Spec, key: object, source: Callable[[], str], optimise: bool = True) -> Any:
     """The library for this model and `key`. `source` is called only if the cache lacks it."""
-    filler = build.fingerprint([Path(__file__).with_name("sources.py")])
-    return build.load((filler, build.structure(spec), key), source, optimise, "export")
+    return build.load((_filler(), build.structure(spec), key), source, optimise, "export")

@@ -57,7 +57,7 @@ def structure(spec: Spec) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=8)
-def derivation(spec: Spec, literal: bool = False) -> "Derivation":
+def _derivation(spec: Spec, literal: bool = False) -> "Derivation":
     from symgen.symbolic.derivation import Derivation
 
     return Derivation(spec, literal)
@@ -66,7 +66,7 @@ def derivation(spec: Spec, literal: bool = False) -> "Derivation":
 def facts_of(spec: Spec) -> Facts:
     def examine() -> bytes:
         with _LOCK:
-            return json.dumps(vars(derivation(spec).facts)).encode()
+            return json.dumps(vars(_derivation(spec).facts)).encode()
 
     return Facts(**json.loads(cached((_generator(), structure(spec)), ".json", examine).read_bytes()))
 
@@ -139,7 +139,7 @@ def library(spec: Spec, part: str) -> Any:
         with _LOCK:
             from symgen.codegen.source import kernel_source
 
-            text = kernel_source(derivation(spec, True) if literal else derivation(spec), [part])
+            text = kernel_source(_derivation(spec, True) if literal else _derivation(spec), [part])
         if not beside.ident:
             beside.start()
         return text

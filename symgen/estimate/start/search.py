@@ -101,15 +101,17 @@ class Search:
             least = -math.inf
         else:
             least = math.inf if states <= 2 else self.proposer.weakest(theta)
-        self.weak = least < NEEDED
+        self.weak, full = least < NEEDED, 4 + 6 * states
+        if self.weak and not (states > CHEAP and least > 0):
+            return full
         delayed = problem.kernel.facts.delay_parameters and self.proposer.family.late
         if doubt.coloured(problem, theta) or (delayed and doubt.follows_input(problem, theta)):
-            return 4 + (6 if self.weak else 4) * states
+            return full if self.weak else 4 + 4 * states
         if not self.weak:
             return 0
         # A weak pole is in its best place if it explains more than the residuals offer elsewhere.
-        lead = least - doubt.unexplained(problem, theta) if states > CHEAP and least > 0 else -math.inf
-        return 0 if lead > LEAD else 4 if lead > -LEAD else 4 + 6 * states
+        lead = least - doubt.unexplained(problem, theta)
+        return 0 if lead > LEAD else 4 if lead > -LEAD else full
 
     def _exhausted(self) -> bool:
         """Work is counted, not timed, so that the same data always give the same answer."""
@@ -162,9 +164,11 @@ class Search:
             self._attempt(first.mapped(sketch, hints=hints))
         if hints is None or self._patience():
             self._attempt(first.mapped(sketch))
-        if self.undecided and first.family.late and first.family.direct is not None and self._patience():
+        patience = self._patience()
+        if patience and self.undecided and first.family.late and first.family.direct is not None:
             self._under_the_other_hold(sketch)
-        if patience := self._patience():
+            patience = self._patience()
+        if patience:
             self.proposer = first.thorough(self.samples)
             self._persist(self.proposer.planned(self.proposer is not first), patience)
             self.doubted = self._patience()
