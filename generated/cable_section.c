@@ -55,6 +55,8 @@ typedef struct {
     double *residuals;        /* optional output, [samples][OUTPUTS]: innovations over their deviation */
     double *rows;             /* optional output, [row][1 + free parameters + OUTPUTS + STATES]: each
                                  weighted residual and its derivatives, initial state last */
+    int64_t earlier;          /* rows of u that precede sample 0, for delays to reach back to. u.data points to
+                                 the first of them; `times` and `ticks` point to sample 0, and reach as far back */
 } sg_run;
 
 typedef struct {
@@ -74,6 +76,9 @@ typedef struct {
     int threads;              /* the most to use */
     int serial;               /* 1 runs the plain time-varying filter alone, as a check */
     int stop;                 /* another thread may set this to end the call */
+    const int *offsets_of;    /* optional: for each run, which set of offsets in theta it has; else its own */
+    const double *rounding;   /* optional: for each output, a variance that adds to every squared residual,
+                                 so that data without noise still have an optimum */
 } sg_problem;
 
 typedef struct {
@@ -85,11 +90,12 @@ typedef struct {
     double value;             /* minus the log-likelihood; for IPI, count/2 * log(mean |eps|^2) */
     double loglike;           /* NaN if IPI could not give it in passing */
     double squares;           /* the sum of squared standardised innovations, the start's prior included */
-    double surprise;          /* for IPI, the chi-square of the start under the stationary distribution */
+    double start_misfit;      /* for IPI, the chi-square of the start under the stationary distribution */
     double count;             /* the number of measured values */
     double work;              /* a rough count of the nanoseconds that the samples took */
     int has_spread;           /* 1 if the covariance of the gradient was filled in */
     int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
+    int64_t loudest[2];       /* the run and, to within 8 samples, the place of the largest innovations */
 } sg_point;
 
 /* The size of the scratch memory that the functions below need. It may hold anything on entry. */
@@ -853,6 +859,11 @@ INLINE double sample(const sg_series *s, int64_t i, int column) {
     return s->type == SG_INT16 ? *(const int16_t *)at : *(const int32_t *)at;
 }
 
+/* Before its earliest row, an input keeps its first value. */
+INLINE double input_sample(const sg_run *run, int64_t i, int input) {
+    return sample(&run->u, MAX(i + run->earlier, 0), input);
+}
+
 /* ---- The Kalman filter's step, for any sample times, with its sensitivities ---- */
 
 enum { SLOT_BITS = STATES <= 8 ? 6 : 2, SLOTS = 1 << SLOT_BITS };
@@ -896,15 +907,15 @@ INLINE const transition *transition_after(filter *f, int64_t i) {
 }
 
 /* The last sample that is more than `delay` before sample i, or at least that much if not `strictly`.
- * It is -1 if there is none: before the record, an input keeps its first value. */
+ * If there is none, it is the one before the earliest. */
 INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int strictly) {
-    int64_t low = -1, high = i + 1;
+    int64_t low = -1 - run->earlier, high = i + 1;
     if (!run->times) {
         const int64_t guess = i - (int64_t)(delay / run->dt);
-        low = MAX(guess - 3, -1), high = MAX(MIN(guess + 2, high), 0);
+        low = MAX(guess - 3, low), high = MAX(MIN(guess + 2, high), -run->earlier);
     }
     while (high - low > 1) {
-        const int64_t middle = (low + high) / 2;
+        const int64_t middle = low + (high - low) / 2;
         const double since = elapsed(run, middle, i);
         *((strictly ? since > delay : since >= delay) ? &low : &high) = middle;
     }
@@ -914,26 +925,30 @@ INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int str
 /* The slope of channel c's input after sample k. */
 INLINE double input_slope(const filter *f, int c, int64_t k) {
     const int input = CHANNEL_INPUT[c];
-    if (k < 0 || k + 1 >= f->run->samples || !f->linear[input]) return 0;
+    if (k < -f->run->earlier || k + 1 >= f->run->samples || !f->linear[input]) return 0;
     const double interval = elapsed(f->run, k, k + 1);
-    return interval > 0 ? (sample(&f->run->u, k + 1, input) - sample(&f->run->u, k, input)) / interval : 0;
+    return interval > 0 ? (input_sample(f->run, k + 1, input) - input_sample(f->run, k, input)) / interval : 0;
 }
 
 /* Channel c's delayed input at sample i, on the line that starts at sample k. */
 INLINE dual input_at(const filter *f, int c, int64_t k, int64_t i) {
-    const dual level = constant(sample(&f->run->u, MAX(k, 0), CHANNEL_INPUT[c]));
-    if (k < 0 || !DELAYED[c]) return level;
+    const dual level = constant(input_sample(f->run, k, CHANNEL_INPUT[c]));
+    if (k < -f->run->earlier || !DELAYED[c]) return level;
     return level + (constant(elapsed(f->run, k, i)) - f->design->model.delay[c]) * input_slope(f, c, k);
+}
+
+/* What channel c adds directly to output j at sample i. */
+INLINE dual direct_term(const filter *f, int j, int c, int64_t i) {
+    const continuous *m = &f->design->model;
+    if (!FEEDTHROUGH) return ZERO;
+    const int64_t k = DELAYED[c] ? sample_before(f->run, i, m->delay[c][0], f->linear[CHANNEL_INPUT[c]]) : i;
+    return mul(m->D[j][c], input_at(f, c, k, i));
 }
 
 /* Row j of D u(t - delay) at sample i. */
 INLINE dual feedthrough(const filter *f, int j, int64_t i) {
-    const continuous *m = &f->design->model;
     dual sum = ZERO;
-    EACH(c, FEEDTHROUGH ? CHANNELS : 0) {
-        const int64_t k = DELAYED[c] ? sample_before(f->run, i, m->delay[c][0], f->linear[CHANNEL_INPUT[c]]) : i;
-        sum += mul(m->D[j][c], input_at(f, c, k, i));
-    }
+    EACH(c, FEEDTHROUGH ? CHANNELS : 0) sum += direct_term(f, j, c, i);
     return sum;
 }
 
@@ -949,7 +964,7 @@ ROUTINE void add_input(filter *f, int c, const transition *whole, int64_t i, dua
     for (k++; DELAYED[c] && k <= i; k++) {
         const double left = elapsed(run, k, i + 1) - m->delay[c][0];
         if (left <= 0) break;
-        const double now = sample(&run->u, k, CHANNEL_INPUT[c]), before = sample(&run->u, MAX(k - 1, 0), CHANNEL_INPUT[c]);
+        const double now = input_sample(run, k, CHANNEL_INPUT[c]), before = input_sample(run, k - 1, CHANNEL_INPUT[c]);
         const double jump = slope != 0 ? 0 : now - before, bend = input_slope(f, c, k) - slope;
         const transition *part = transition_over(f, left, SLOTS + c);
         dual moved[STATES];
@@ -1025,7 +1040,13 @@ typedef struct {
     vec misfit[GROUPS], volume[GROUPS]; /* eta^2 dS / S^2 and dS / S */
     double squares, logarithms;         /* eta^2 / S and log S */
     double count, windows;
+    double peak;                        /* about the largest eta^2 / S, and its sample */
+    int64_t loudest;
 } sums;
+
+INLINE void note_loudest(sums *s, double power, int64_t i) {
+    if (power > s->peak) s->peak = power, s->loudest = i;
+}
 
 /* One run, at one theta. */
 typedef struct {
@@ -1056,6 +1077,7 @@ typedef struct {
 } worker;
 
 INLINE int stopped(const task *t) { return __atomic_load_n(&t->problem->stop, __ATOMIC_RELAXED); }
+INLINE double rounding_of(const task *t, int j) { return t->problem->rounding ? t->problem->rounding[j] : 0; }
 INLINE dual offset_of(const task *t, int j, int g) { return seeded(t->offsets[j], t->parameters + j, g); }
 
 INLINE dual start_of(const task *t, int i, int g) {
@@ -1065,7 +1087,7 @@ INLINE dual start_of(const task *t, int i, int g) {
 ROUTINE void clear_sums(sums *s, int groups) {
     EACH(i, groups * LANES) EACH(g, groups) s->gram[i][g] = s->variances[i][g] = s->spread[i][g] = ZERO;
     EACH(g, groups) s->misfit[g] = s->volume[g] = ZERO;
-    s->squares = s->logarithms = s->count = s->windows = 0;
+    s->squares = s->logarithms = s->count = s->windows = s->peak = 0, s->loudest = 0;
 }
 
 /* total += the sum over k of weights[k] * left[.][k] right[.][k]', where each group has `room` rows. */
@@ -1087,6 +1109,7 @@ ROUTINE void add_products(const task *t, table total, const dual *left, const du
 ROUTINE void add_steady_variances(const task *t, sums *s, int j, double count, double squares) {
     const double inverse = 1 / t->designs[0].S[j][0];
     dual relative[GROUPS];
+    squares += count * rounding_of(t, j);
     EACH(g, t->groups) {
         relative[g] = t->designs[g].S[j] * inverse;
         s->volume[g] += count * relative[g], s->misfit[g] += squares * inverse * relative[g];
@@ -1142,9 +1165,11 @@ ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t 
                 if (!(S[0] > 0)) w->status = SG_NO_VARIANCE, w->failed = i;
                 inverse = 1 / S[0];
                 SMALL EACH(k, STATES) x[k] += mul(steady ? d->K[j][k] : gain[k], eta);
-                squares[j] += eta[0] * eta[0] * (steady ? 1 : inverse);
+                const double square = eta[0] * eta[0], power = (square + rounding_of(t, j)) * inverse;
+                squares[j] += steady ? square : power;
+                if (leader) note_loudest(s, power, i);
                 if (!steady) {
-                    volume += S * inverse, misfit += S * inverse * (eta[0] * eta[0] * inverse);
+                    volume += S * inverse, misfit += S * inverse * power;
                     product *= S[0] / d->S[j][0];
                     seen[j] += 1;
                     if (leader && (product > 1e100 || product < 1e-100)) s->logarithms += log(product), product = 1;
@@ -1278,6 +1303,8 @@ typedef struct {
     vec level[FILTERS];          /* state 0 */
     vec raw[TAPS + 1][REGRESSORS]; /* each tap, and last the window's newest eta, times the regressors */
     vec lagged[STATES];          /* the window's first eta times its k-th */
+    double peak;                 /* the largest sum of eta^2 over one tile, and where that begins */
+    int64_t loudest;
 } moments;
 
 /* The lanes' states, and the residuals that are already known beyond them. */
@@ -1393,11 +1420,14 @@ INLINE void sweep_with(const int filters, const int lags, const int summed, cons
 #define FLUSH(name, product) out->name += m.name * (stride ? 1.0 : 1.0 / LANES)
     if (summed) { ALL_MOMENTS(CLEAR) }
     const int64_t total = steps + lags - 1;
+    mask peak = {0}, loudest = {0};
+    vec before = ZERO;
     for (int64_t done = 0; done < total; done += LANES) {
         vec tiles[FEEDS][LANES];
         load_tile(&run->y, 0, run->samples, first + done, stride, tiles[0]);
         UNROLLED for (int k = 1; k < FEEDS; k++)
-            load_tile(&run->u, CHANNEL_INPUT[(k - 1) / MAX(TAPS_EACH, 1)], run->samples, first + done - p->lag[k], stride, tiles[k]);
+            load_tile(&run->u, CHANNEL_INPUT[(k - 1) / MAX(TAPS_EACH, 1)], run->earlier + run->samples,
+                      run->earlier + first + done - p->lag[k], stride, tiles[k]);
         const int count = (int)MIN(LANES, total - done);
         _Pragma("GCC unroll 1") EACH(n, count) {
             const int64_t now = done + n;
@@ -1414,7 +1444,13 @@ INLINE void sweep_with(const int filters, const int lags, const int summed, cons
             }
             if (summed) { ALL_MOMENTS(ADD) }
         }
+        if (!summed) continue;
+        const vec power = m.lagged[0] - before;
+        const mask louder = power > (vec)peak;
+        before = m.lagged[0], peak = (louder & (mask)power) | (~louder & peak), loudest = (louder & done) | (~louder & loudest);
     }
+    EACH(lane, summed ? LANES : 0)
+        if (((vec)peak)[lane] > out->peak) out->peak = ((vec)peak)[lane], out->loudest = first + lane * stride + loudest[lane];
     if (summed) { ALL_MOMENTS(FLUSH) }
     UNROLLED EACH(i, order) at->z[i] = lags > 1 ? past[steps & (RING - 1)][i] : z[i];
     EACH(k, lags - 1) at->ahead[k] = past[(steps + k) & (RING - 1)][ORDER];
@@ -1557,7 +1593,7 @@ ROUTINE void input_polynomials(const task *t, filter *f, int c, const dual *gain
     double probe[4];
     dual carried[STATES];
     sg_run run = t->run;
-    run.u = (sg_series){probe, sizeof(double), 0, SG_FLOAT64}, run.samples = 4;
+    run.u = (sg_series){probe, sizeof(double), 0, SG_FLOAT64}, run.samples = 4, run.earlier = 0;
     f->run = &run;
     EACH(i, STATES) carried[i] = ZERO;
     EACH(k, TAPS_EACH) p->tap[c * each + k] = ZERO;
@@ -1565,12 +1601,12 @@ ROUTINE void input_polynomials(const task *t, filter *f, int c, const dual *gain
     for (int k = count - 1; k >= 0; k--) {
         dual v[STATES];
         EACH(i, 4) probe[i] = i == k;
-        const dual direct = feedthrough(f, 0, now), seen = observe(&d->model, 0, carried);
+        const dual direct = direct_term(f, 0, c, now), seen = observe(&d->model, 0, carried);
         EACH(i, STATES) v[i] = -mul(gain[i], direct);
         add_input(f, c, &d->even, now, v);
         EACH(i, STATES) EACH(j, STATES) v[i] += mul(d->closed[i][j], carried[j]);
         if (k < TAPS_EACH) p->tap[c * each + k] = direct + seen;
-        if (k < count - 1) EACH(i, STATES) p->shift[i] += carried[i] * sample(&t->run.u, MAX(0, MIN(k - now, t->run.samples - 1)), input);
+        if (k < count - 1) EACH(i, STATES) p->shift[i] += carried[i] * input_sample(&t->run, MIN(k - now, t->run.samples - 1), input);
         memcpy(carried, v, sizeof v);
     }
     f->run = &t->run;
@@ -1762,6 +1798,7 @@ ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t 
     add_products(t, s->gram, slope, unit, 1, &weight, 1), add_products(t, s->gram, unit, slope, 1, &weight, 1);
     EACH(k, end < to ? lags - 1 : 0) innovations += last.ahead[k][0] * last.ahead[k][0];
     add_steady_variances(t, s, 0, (double)(to - from), innovations);
+    note_loudest(s, m.peak / S - (LANES - 1), m.loudest);
     if (!t->horizons) return 1;
 
     /* The gradient sums eta times something that the past fixes: Z times the regressors, plus earlier etas. */
@@ -1934,6 +1971,7 @@ ROUTINE int sum_run(workspace *space, int64_t samples) {
         EACH(g, t->groups) total->misfit[g] += w->sums.misfit[g], total->volume[g] += w->sums.volume[g];
         total->squares += w->sums.squares, total->logarithms += w->sums.logarithms;
         total->count += w->sums.count, total->windows += w->sums.windows;
+        note_loudest(total, w->sums.peak, w->sums.loudest);
     }
     if (stopped(t)) return SG_STOPPED;
     if (first->status != INEXACT) return first->status;
@@ -1956,7 +1994,12 @@ typedef struct {
     double squares, logarithms, count; /* of the likelihood */
     double index, windows;             /* of IPI */
     double restart;                    /* for IPI, how the likelihood's own x0 changes `squares` */
+    double peak;
 } totals;
+
+INLINE int first_offset(const sg_problem *problem, int run) {
+    return PARAMETERS + OUTPUTS * (problem->offsets_of ? problem->offsets_of[run] : run);
+}
 
 INLINE int state_place(const task *t, int i) { return place(t->parameters + OUTPUTS + i); }
 
@@ -2064,13 +2107,14 @@ ROUTINE void add_start_terms(const task *t, sums *s, evidence *e, const double *
     }
 }
 
-/* Eliminate x0 from the run's sums, and add them to the gradient and the matrices. */
+/* Eliminate x0 from the run's sums, and add them to the gradient and the matrices. Where x0 can do all that an
+ * entry does, only rounding is left of that entry's slopes, and they are dropped. */
 ROUTINE double scatter(const task *t, const sums *s, int run, const double *pull, sg_point *point) {
     const sg_problem *problem = t->problem;
     const int size = problem->free_count, states = t->estimated ? STATES : 0;
     int target[PARAMETERS + OUTPUTS], at[PARAMETERS + OUTPUTS], count = 0;
     EACH(k, size) {
-        const int output = problem->free[k] - PARAMETERS - run * OUTPUTS;
+        const int output = problem->free[k] - first_offset(problem, run);
         if (k < t->parameters || (output >= 0 && output < OUTPUTS))
             target[count] = k, at[count++] = place(k < t->parameters ? k : t->parameters + output);
     }
@@ -2094,9 +2138,11 @@ ROUTINE double scatter(const task *t, const sums *s, int run, const double *pull
             }
         }
     }
+    int absorbed[PARAMETERS + OUTPUTS];
     EACH(a, count) {
-        double slope = entry(s->gram, at[a], 0);
-        EACH(i, states) slope += follow[a][i] * e.b[i];
+        double slope = entry(s->gram, at[a], 0), left = entry(s->gram, at[a], at[a]);
+        EACH(i, states) slope += follow[a][i] * e.b[i], left -= follow[a][i] * entry(s->gram, state_place(t, i), at[a]);
+        if ((absorbed[a] = left < 1e-11 * entry(s->gram, at[a], at[a]))) slope = 0;
         if (!t->horizons) slope -= s->misfit[at[a] / LANES][at[a] % LANES] / 2;
         point->gradient[target[a]] += slope;
         point->gradient[size + target[a]] += s->volume[at[a] / LANES][at[a] % LANES] / 2;
@@ -2105,7 +2151,7 @@ ROUTINE double scatter(const task *t, const sums *s, int run, const double *pull
             double *cell = &point->matrix[target[a] * size + target[b]];
             EACH(i, states) curvature -= follow[a][i] * entry(s->gram, state_place(t, i), at[b]);
             EACH(i, t->horizons ? states : 0) scatter -= follow[a][i] * spread[b][i] + follow[b][i] * spread[a][i];
-            cell[0] += curvature, cell[size * size] += scatter;
+            if (!absorbed[a] && !absorbed[b]) cell[0] += curvature, cell[size * size] += scatter;
             cell[2 * size * size] += entry(s->variances, at[a], at[b]) / 2;
         }
     }
@@ -2146,6 +2192,8 @@ ROUTINE int add_run(workspace *space, int run, sg_point *point, totals *sum) {
     if (!problem->horizons && (explained > s->squares + prior || prior < -1e-6 * s->squares)) return SG_UNDEFINED; /* lost to rounding */
     sum->squares += s->squares + prior - (problem->horizons ? 0 : explained);
     sum->index += entry(s->gram, 0, 0) - explained;
+    EACH(j, problem->horizons ? OUTPUTS : 0) sum->index += s->windows * rounding_of(t, j) * (problem->weights ? problem->weights[j] : 1);
+    if (!run || s->peak > sum->peak) sum->peak = s->peak, point->loudest[0] = run, point->loudest[1] = s->loudest;
     sum->logarithms += s->logarithms + logarithm, sum->count += s->count, sum->windows += s->windows;
     point->has_spread &= space->in_lanes;
     return SG_OK;
@@ -2166,7 +2214,7 @@ ROUTINE int conclude(const sg_problem *problem, const totals *sum, sg_point *poi
     const double weight = ipi ? sum->count / sum->index : 1 / scale;
     double check = point->value = ipi ? sum->count / 2 * log(sum->index / sum->windows) : nll;
     point->loglike = isnan(sum->restart) ? (double)NAN : -nll;
-    point->squares = squares / scale, point->surprise = sum->restart / scale, point->count = sum->count;
+    point->squares = squares / scale, point->start_misfit = sum->restart / scale, point->count = sum->count;
     /* IPI leaves the noise scale open. The mean of log S fixes it, and adds that mean's information. */
     const double *volume = point->gradient + size, by_volume = ipi && problem->scale ? 2 / sum->count : 0;
     double *third = point->matrix + 2 * size * size;
@@ -2200,7 +2248,7 @@ ROUTINE int evaluate(const sg_problem *problem, sg_point *point, workspace *spac
         const sg_run *run = &problem->runs[r];
         const int same_design = r && run->dt == run[-1].dt && !run->yerr.data && !run[-1].yerr.data;
         int status = SG_OK;
-        t->run = *run, t->offsets = point->theta + PARAMETERS + r * OUTPUTS;
+        t->run = *run, t->offsets = point->theta + first_offset(problem, r);
         if (problem->limit) t->run.samples = MIN(run->samples, problem->limit);
         for (int g = 0; !same_design && !status && g * PER_GROUP < t->parameters + OUTPUTS + STATES; g++) {
             if (g && g * PER_GROUP >= t->parameters) /* no parameter moves in this group */

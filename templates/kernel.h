@@ -28,6 +28,8 @@ typedef struct {
     double *residuals;        /* optional output, [samples][OUTPUTS]: innovations over their deviation */
     double *rows;             /* optional output, [row][1 + free parameters + OUTPUTS + STATES]: each
                                  weighted residual and its derivatives, initial state last */
+    int64_t earlier;          /* rows of u that precede sample 0, for delays to reach back to. u.data points to
+                                 the first of them; `times` and `ticks` point to sample 0, and reach as far back */
 } sg_run;
 
 typedef struct {
@@ -47,6 +49,9 @@ typedef struct {
     int threads;              /* the most to use */
     int serial;               /* 1 runs the plain time-varying filter alone, as a check */
     int stop;                 /* another thread may set this to end the call */
+    const int *offsets_of;    /* optional: for each run, which set of offsets in theta it has; else its own */
+    const double *rounding;   /* optional: for each output, a variance that adds to every squared residual,
+                                 so that data without noise still have an optimum */
 } sg_problem;
 
 typedef struct {
@@ -58,11 +63,12 @@ typedef struct {
     double value;             /* minus the log-likelihood; for IPI, count/2 * log(mean |eps|^2) */
     double loglike;           /* NaN if IPI could not give it in passing */
     double squares;           /* the sum of squared standardised innovations, the start's prior included */
-    double surprise;          /* for IPI, the chi-square of the start under the stationary distribution */
+    double start_misfit;      /* for IPI, the chi-square of the start under the stationary distribution */
     double count;             /* the number of measured values */
     double work;              /* a rough count of the nanoseconds that the samples took */
     int has_spread;           /* 1 if the covariance of the gradient was filled in */
     int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
+    int64_t loudest[2];       /* the run and, to within 8 samples, the place of the largest innovations */
 } sg_point;
 
 /* The size of the scratch memory that the functions below need. It may hold anything on entry. */

@@ -9,6 +9,9 @@ typedef struct {
 /* Add rows [from, to) to the summaries, and mark in `gaps` each block of 256 rows that holds a NaN. */
 void sg_scan(const sg_series *table, int columns, int64_t from, int64_t to, sg_summary *summaries, char *gaps);
 
+/* What holds a free entry back. One that is inert has no effect on the criterion. */
+enum { SG_LOWER = -1, SG_LOOSE, SG_UPPER, SG_INERT };
+
 /* How each free entry of theta moves. */
 typedef struct {
     int count, size;     /* of the free entries, and of theta */
@@ -18,7 +21,7 @@ typedef struct {
     double *scratch;     /* room for [count + 7][count] */
     double length;       /* output of sg_step: the step's length, in ratios of what has a sign and in
                             standard deviations by which it moves a sample's prediction */
-    int *pressed;        /* output of sg_gain: -1 or 1 where a lower or upper bound holds the step back */
+    int *active;         /* output of sg_gain: what holds each entry back */
 } sg_region;
 
 /* The gain that a full step promises, within the bounds. */
@@ -28,7 +31,7 @@ double sg_gain(const sg_region *region, const sg_point *point);
  * Returns the gain that it promises. */
 double sg_step(sg_region *region, const sg_point *point, double radius, double *theta);
 
-/* The inverse of the matrix over the entries that are not pressed, with zeros elsewhere; for a `sandwich`,
+/* The inverse of the matrix over the entries that are loose, with zeros elsewhere; for a `sandwich`,
  * inverse * spread * inverse. Returns the largest variance inflation, which is infinite if it is singular. */
 double sg_covariance(const sg_region *region, const sg_point *point, int sandwich, double *covariance);
 

@@ -111,7 +111,7 @@ class Fitter:
         best = self.solve(theta)
         if undecided:
             best = choices.choose_holds(problem, undecided, self.solve, best)
-        plausible = options.initial != "auto" or not choices.surprising(problem, best.point.c.surprise)
+        plausible = options.initial != "auto" or not choices.surprising(problem, best.point.c.start_misfit)
         if not self.stationary or (plausible and (best.converged or options.criterion)):
             return best
         likely = self._by_likelihood(theta, [])
