@@ -11,6 +11,7 @@ from symgen.estimate.result import Estimate
 from symgen.export.constants import Constants, constants_of
 from symgen.kernel.kernel import CONSTANT, STATIONARY
 from symgen.mdb import Record
+from symgen.mdb.units import restated
 from symgen.symbolic.derivation import Derivation
 
 GROWTH = 30  # the most that an unstable model may grow over a test record
@@ -54,12 +55,14 @@ class Subject:
     def summary(self) -> list[str]:
         """The model, its values and units, and the interval. These hold users' text."""
         spec, params = self.fit.spec, self.fit.params
-        units = {p.name: p.unit for p in spec.parameters} | {f"{y}_offset": "" for y in spec.outputs}
-        units |= {entry.name: entry.unit for entry in spec.derived}
+        time = self.fit.findings.origin.time_unit if hasattr(self.fit, "findings") else ""
+        units = {p.name: restated(p.unit, time) for p in spec.parameters}
+        units |= {f"{y}_offset": "" for y in spec.outputs}
+        units |= {entry.name: restated(entry.unit, time) for entry in spec.derived}
         lines = [f"{equation.name} = {equation.text}" for equation in spec.equations]
         lines += [f"{noise.name} has {noise.kind} {noise.level}" for noise in spec.noises]
         lines += ["", *(f"{name} = {params[name]:.10g} {unit}" for name, unit in units.items())]
-        lines += ["", f"interval: {self.dt:.10g}, in the time unit of the fitted data"]
+        lines += ["", f"interval: {self.dt:.10g}{time and f' {time}'}, in the time unit of the fitted data"]
         lines += [f"y[{k}]: {name}" for k, name in enumerate(spec.outputs)]
         for k, (entry, hold) in enumerate(zip(spec.inputs, self.holds)):
             manner = "interpolated" if hold == "foh" else "held"

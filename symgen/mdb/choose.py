@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.errors import DataError, suggest
-from symgen.mdb import metadata
 from symgen.mdb.table import Column, Table, pick
+from symgen.mdb.units import seconds_in
 
 _HEAD = 4096  # samples that show what a column is like
 _TIME = re.compile(r"(elapsed ?|date ?)?time( ?stamp)?( ?[mun]?s(ec)?)?|date|epoch|mjd|zeit|x value")
@@ -160,9 +160,9 @@ def _time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
     likely = []
     for index in free:
         column = columns[index]
-        if column.name == "T" and not metadata.time_unit(column.unit):
+        if column.name == "T" and not seconds_in(column.unit):
             continue  # more often a temperature
-        if _PERHAPS_TIME.fullmatch(_key(column)) or metadata.time_unit(column.unit or _key(column)):
+        if _PERHAPS_TIME.fullmatch(_key(column)) or seconds_in(column.unit or _key(column)):
             steps = _steps(column)
             if column.name == "t" or ((steps > 0).any() and (steps >= 0).mean() > 0.9):
                 likely.append(index)

@@ -8,6 +8,7 @@ from symgen.errors import DataError
 from symgen.mdb import cells, metadata
 from symgen.mdb.cells import CLOCK, DATE, EMPTY, NUMBER, TEXT
 from symgen.mdb.table import Options
+from symgen.mdb.units import seconds_in
 
 HEAD_ROWS = 500  # the table must show itself within this many rows
 COUNT = "count"  # whole numbers too long for a float, such as nanoseconds since 1970
@@ -166,7 +167,7 @@ def _headings(
         return [], []
     last = spanning[0]
     units = [last[k] for k in anchors if last[k]]
-    known = sum(bool(_UNIT.fullmatch(unit) or metadata.time_unit(unit)) for unit in units)
+    known = sum(bool(_UNIT.fullmatch(unit) or seconds_in(unit)) for unit in units)
     if len(spanning) > 1 and 2 * known >= len(units) and all(spanning[1][k] for k in anchors[1:] or anchors):
         return spanning[1], [unit.strip("()[]") for unit in last]
     return last, []

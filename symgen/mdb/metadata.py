@@ -5,27 +5,17 @@ import re
 from collections.abc import Iterable, Iterator
 
 from symgen.mdb.table import split_unit
+from symgen.mdb.units import PREFIXES, seconds_in
 
 _INTERVAL = re.compile(
     r"dt|ts|delta[tx]|x?increment|xincr?|interval|timestep|(sampl(e|ing)|time|log(ging)?)(interval|period|increment)"
     r"|samplingtime|tinterval|wfincrement"
 )
 _RATE = re.compile(r"fs|sr|srate|(sampl(e|ing)|scan|data)(rate|freq(uency)?)|samplespersec(ond)?")
-_PREFIX = {"": 1.0, "G": 1e9, "M": 1e6, "k": 1e3, "K": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6}
-_PREFIX |= {"n": 1e-9, "p": 1e-12, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
-_LONG_UNITS = {"min": 60.0, "minute": 60.0, "h": 3600.0, "hour": 3600.0, "d": 86400.0, "day": 86400.0}
 _STATEMENT = re.compile(
     r"([^\W\d][\w ()\[\]/.-]{0,40}?)[ \t:=,;]+([+-]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)"
     r"[ \t]*([^\W\d][\w/]*)?(?=[\t,;]|\s*$)"
 )
-
-
-def time_unit(unit: str) -> float | None:
-    """The seconds in a unit of time, or None if it is not one."""
-    match = re.fullmatch(r"(.*?)(?i:s|secs?|seconds?)", unit)
-    if match and match[1] in _PREFIX and _PREFIX[match[1]] <= 1:
-        return _PREFIX[match[1]]
-    return _LONG_UNITS.get(unit.lower().removesuffix("s"))
 
 
 def stated_interval(facts: Iterable[tuple[str, float, str]]) -> tuple[float | None, str]:
@@ -37,12 +27,12 @@ def stated_interval(facts: Iterable[tuple[str, float, str]]) -> tuple[float | No
         key = re.sub(r"[\W_]", "", name.lower())
         if not 0 < value < math.inf:
             continue
-        if _INTERVAL.fullmatch(key) and (scale := time_unit(unit or "s")):
+        if _INTERVAL.fullmatch(key) and (scale := seconds_in(unit or "s")):
             found.append((value * scale, name))
         elif _RATE.fullmatch(key):
             match = re.fullmatch(r"(.?)(?i:hz|sa?/s|sps|samples/s(?:ec)?)", unit or "Hz")
-            if match and match[1] in _PREFIX:
-                found.append((1 / value / _PREFIX[match[1]], name))
+            if match and match[1] in PREFIXES:
+                found.append((1 / value / PREFIXES[match[1]], name))
     if not found or any(not math.isclose(dt, found[0][0], rel_tol=1e-3) for dt, _ in found):
         return None, ""
     return found[0]

@@ -10,6 +10,7 @@ import numpy as np
 from symgen.estimate import response
 from symgen.estimate.intervals import interval
 from symgen.estimate.result import Estimate
+from symgen.mdb.units import hertz, restated, seconds_in
 from symgen.report.findings import Findings, Origin
 from symgen.report.layout import Section, Summary
 
@@ -23,7 +24,8 @@ STARTS = {"stationary": "stationary (drawn from the model's own distribution)", 
 def units(estimate: Estimate, origin: Origin) -> dict[str, str]:
     """The unit of each entry of `params`; empty if unknown."""
     spec = estimate.spec
-    known = {p.name: p.unit for p in spec.parameters} | {entry.name: entry.unit for entry in spec.derived}
+    known = {p.name: restated(p.unit, origin.time_unit) for p in spec.parameters}
+    known |= {entry.name: restated(entry.unit, origin.time_unit) for entry in spec.derived}
     known |= {f"{y}_offset": origin.units.get(name, "") for y, name in zip(spec.outputs, origin.outputs)}
     return {name: known[name.split("[")[0]] for name in estimate.params}
 
@@ -112,6 +114,26 @@ def _correlated(estimate: Estimate) -> str:
     return f"Strongly correlated: {', '.join(named)}{more}." if named else ""
 
 
+def _time_note(estimate: Estimate, time_unit: str) -> str:
+    """What the units cannot say: that the second in them, open or hidden, need not be the data's."""
+    labels = {p.name: p.unit for p in estimate.spec.parameters} | {
+        d.name: d.unit for d in estimate.spec.derived
+    }
+    if not time_unit:
+        timed = re.search(r"\b(s|Hz)\b", " ".join(labels.values()))
+        return "The data state no unit of time: s stands for theirs, and Hz for cycles in it." * bool(timed)
+    kept = [
+        name
+        for name, label in labels.items()
+        if re.search(r"\b(s|Hz|J|F|H|kg)\b", label) and restated(label, time_unit) == label
+    ]
+    if seconds_in(time_unit) == 1 or not kept:
+        return ""
+    return (
+        f"Time is in {time_unit}, but the units of {', '.join(kept)} assume seconds; no value is converted."
+    )
+
+
 def _estimates(estimate: Estimate, origin: Origin) -> Section:
     unit, kernel, outputs = units(estimate, origin), estimate.kernel, len(estimate.spec.outputs)
     offsets = [name for name in estimate.params if name not in kernel.names + kernel.derived_names]
@@ -128,9 +150,8 @@ def _estimates(estimate: Estimate, origin: Origin) -> Section:
     notes = [_correlated(estimate)]
     if len(estimate.offsets) > RUNS_LISTED:
         notes.append("The other runs' offsets are in fit.offsets.")
-    if origin.time_unit != "s" and re.search(r"\b(s|Hz)\b", " ".join(unit.values())):
-        notes.append(f"In the units, s stands for {origin.time_unit or 'the unit of time of the data'}.")
-    return Section("Parameters", rows, "<>>>><", header, " ".join(notes).strip())
+    notes.append(_time_note(estimate, origin.time_unit))
+    return Section("Parameters", rows, "<>>>><", header, " ".join(filter(None, notes)))
 
 
 def _roots(estimate: Estimate, origin: Origin) -> Section:
@@ -152,7 +173,7 @@ def _roots(estimate: Estimate, origin: Origin) -> Section:
         rows,
         "<>>>>",
         ["", "location", "frequency", "damping", "time constant"],
-        f"Frequency is the undamped one, in {'Hz' if unit == 's' else f'cycles per {unit}'}.",
+        f"Frequency is the undamped one, in {hertz(origin.time_unit)}.",
     )
 
 
