@@ -13,6 +13,7 @@ from symgen.estimate.diagnostics import Diagnostic, diagnose
 from symgen.estimate.paths import SMOOTH, Course, Path
 from symgen.estimate.replay import course_of
 from symgen.estimate.result import Estimate
+from symgen.files import write
 from symgen.kernel.kernel import STATIONARY
 from symgen.mdb import MDB, Record
 from symgen.report import saved, systems
@@ -124,7 +125,7 @@ class Fit(Estimate):
         """Write one self-contained HTML page with the summary, the plots and the derivation."""
         from symgen.report.page import render
 
-        return saved.write(path, render(self._scene(data, outputs), self.summary(), data is not None))
+        return write(path, render(self._scene(data, outputs), self.summary(), data is not None))
 
     def to_control(self, pade: int | None = None) -> Any:
         """A python-control TransferFunction, or a StateSpace for several inputs or outputs.

@@ -120,12 +120,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(symgen.DataError, match="cannot read"):
         symgen.load_fit(path)
 
-    def full(self, content):
-        self.write_text("{")
+    def full(descriptor):
         raise OSError(28, "No space left on device")
 
     path.write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(symgen.DataError, match="No space"):
         fit.save(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -1,12 +1,12 @@
 """Name generated files, and write them without harming anything that symgen did not write."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from symgen.codegen.printer import identifier
 from symgen.errors import SpecError
-from symgen.kernel.cache import publish
+from symgen.files import publish
 from symgen.version import VERSION
 
 LONGEST_NAME = 100
@@ -44,17 +44,21 @@ def is_foreign(path: Path, command: str) -> bool:
     return (path.is_symlink() or path.exists()) and not is_ours(path, command)
 
 
-def write(folder: Path, files: Mapping[str, str], command: str) -> list[Path]:
-    """Write all the files, or none if one would replace a file that `command` did not write."""
+def check(folder: Path, names: Iterable[str], command: str, force: bool) -> None:
+    """Refuse to replace a file that `command` did not write, unless forced."""
     if folder.exists() and not folder.is_dir():
         raise SpecError(f"{folder} is a file; the output goes to a folder")
-    paths = [folder / name for name in files]
-    if foreign := [path.name for path in paths if is_foreign(path, command)]:
+    foreign = [name for name in names if is_foreign(folder / name, command)]
+    if foreign := [name for name in foreign if not force or (folder / name).is_dir()]:
         raise SpecError(
             f"{folder} already has {', '.join(foreign)}, which `symgen {command}` did not write; "
-            "move that away or choose another folder"
+            "move that away or choose another folder" + ", or replace it with --force" * (not force)
         )
+
+
+def write(folder: Path, files: Mapping[str, str], command: str, force: bool = False) -> list[Path]:
+    """Write all the files or none."""
+    check(folder, files, command, force)
     folder.mkdir(parents=True, exist_ok=True)
-    for path, text in zip(paths, files.values()):
-        publish(path, text.encode())
-    return paths
+    publish({folder / name: text.encode() for name, text in files.items()})
+    return [folder / name for name in files]

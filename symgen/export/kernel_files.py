@@ -5,7 +5,7 @@ from pathlib import Path
 from symgen.codegen.printer import identifier
 from symgen.codegen.render import render
 from symgen.codegen.source import described, kernel_source
-from symgen.export.folder import c_name, write
+from symgen.export.folder import c_name, check, write
 from symgen.export.literals import banner, initialiser
 from symgen.spec.schema import Parameter
 from symgen.symbolic.derivation import Derivation
@@ -46,6 +46,8 @@ def kernel_files(derivation: Derivation) -> dict[str, str]:
     }
 
 
-def write_kernel(derivation: Derivation, folder: Path) -> Path:
+def write_kernel(derivation: Derivation, folder: Path, force: bool = False) -> Path:
     """Returns the path of the kernel, NAME.c."""
-    return write(folder.expanduser(), kernel_files(derivation), "generate")[0]
+    folder, name = folder.expanduser(), c_name(derivation.spec.name)
+    check(folder, [f"{name}.c", f"{name}.h", f"{name}_example.c"], "generate", force)
+    return write(folder, kernel_files(derivation), "generate", force)[0]

@@ -7,7 +7,7 @@ from symgen.codegen.render import render
 from symgen.errors import SpecError, suggest
 from symgen.estimate.result import Estimate
 from symgen.export.filter_files import filter_files
-from symgen.export.folder import c_name, is_foreign, is_ours, mark, write
+from symgen.export.folder import c_name, check, is_foreign, is_ours, mark, write
 from symgen.export.settings import OPTIONS
 from symgen.export.subject import Subject
 from symgen.export.tracker_files import tracker_files
@@ -34,11 +34,12 @@ def _makefile(folder: Path, files: dict[str, str]) -> dict[str, str]:
 
 
 def write_package(
-    fit: Estimate, folder: Path, name: Any, precision: Any, dt: Any, tracker: bool, tracking: dict[str, Any]
-) -> list[Path]:
+    fit: Estimate, folder: Path, name: Any, precision: Any, dt: Any, tracker: bool, tracking: dict[str, Any],
+    force: bool,
+) -> list[Path]:  # fmt: skip
     for option in tracking:
         if option not in _TRACKING:
-            known = ("name", "precision", "dt", "tracker", *_TRACKING)
+            known = ("name", "precision", "dt", "tracker", "force", *_TRACKING)
             raise SpecError(f"unknown option {option!r}; {suggest(option, known)}")
     tracking = {option: value for option, value in tracking.items() if value is not None}
     if tracking and not tracker:
@@ -47,6 +48,8 @@ def write_package(
         raise SpecError(f"unknown precision {precision!r}; {suggest(precision, PRECISIONS)}")
     if not isinstance(name, str | None):
         raise SpecError(f"the name must be text, not {name!r}")
-    subject = Subject(fit, c_name(name or fit.spec.name), fit.dt if dt is None else interval(dt))
+    name = c_name(name or fit.spec.name)
+    check(folder, [f"{name}.h", f"{name}.c"], "export", force)
+    subject = Subject(fit, name, fit.dt if dt is None else interval(dt))
     files = filter_files(subject, precision) | (tracker_files(subject, tracking) if tracker else {})
-    return write(folder, files | _makefile(folder, files), "export")
+    return write(folder, files | _makefile(folder, files), "export", force)

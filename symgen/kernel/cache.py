@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from symgen.errors import BuildError
+from symgen.files import publish
 
 
 def directory() -> Path:
@@ -22,16 +23,6 @@ def directory() -> Path:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
-
-
-def publish(path: Path, content: bytes) -> None:
-    """Write a file so that it is either whole or as it was."""
-    temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        temporary.write_bytes(content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def cached(key: object, suffix: str, build: Callable[[], bytes], again: bool = False) -> Path:
@@ -48,8 +39,7 @@ def cached(key: object, suffix: str, build: Callable[[], bytes], again: bool = F
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         content = build()
         path = folder / (digest(content) + suffix)
-        publish(path, content)
-        publish(pointer, path.stem.encode())
+        publish({path: content, pointer: path.stem.encode()})
     except OSError as error:
         raise BuildError(
             f"cannot write to the cache {folder}: {error}; set SYMGEN_CACHE to a folder"

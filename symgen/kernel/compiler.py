@@ -9,7 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from symgen.errors import BuildError
-from symgen.kernel.cache import digest, directory, publish
+from symgen.files import publish
+from symgen.kernel.cache import digest, directory
 
 _HELP = (
     "Install gcc or clang (Debian and Ubuntu: apt install gcc; Fedora: dnf install gcc; macOS: xcode-select "
@@ -74,7 +75,7 @@ def compiled(source: str, arguments: list[str]) -> bytes:
         if done.returncode == 0 and Path(folder, "kernel.so").exists():
             return Path(folder, "kernel.so").read_bytes()
     kept = directory() / f"failed-{digest(source.encode())}.c"
-    publish(kept, source.encode())
+    publish({kept: source.encode()})
     raise BuildError(
         f"the C compiler failed: {shlex.join(full)}\n{done.stderr[-2000:]}\nThe source is kept as {kept}"
     )

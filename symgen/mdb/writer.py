@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from symgen.errors import DataError
+from symgen.files import replacing
 from symgen.mdb import text
 from symgen.mdb.record import Record, numbered
 
@@ -25,19 +26,8 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
     writers = {".csv": _write_csv, ".npy": _write_npy, ".npz": _write_npz}
     if path.suffix.lower() not in writers:
         raise DataError(f"{path}: a record is saved as .csv, .npy or .npz")
-    target = path.resolve()
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        try:
-            with open(draft, "xb") as file:
-                writers[path.suffix.lower()](record, file)
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise DataError(f"{path}: cannot write the file: {error.strerror or error}") from error
+    with replacing(path) as file:
+        writers[path.suffix.lower()](record, file)
 
 
 def _headings(record: Record) -> list[str]:

@@ -16,7 +16,7 @@ from symgen.estimate.intervals import interval
 from symgen.estimate.optimise import Outcome
 from symgen.estimate.plan import offset_names
 from symgen.estimate.result import Estimate
-from symgen.kernel.cache import publish
+from symgen.files import write
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel
 from symgen.report.findings import Agreement, Findings, Origin
 from symgen.report.summary import CRITERIA, HOLDS, units
@@ -70,22 +70,6 @@ def as_dict(estimate: Estimate, findings: Findings) -> dict[str, Any]:
         | take("iterations", "evaluations", "candidates")
         | {"data": findings.origin._asdict()}
     )
-
-
-def write(path: str | os.PathLike[str], content: str) -> Path:
-    """Replace a file whole or not at all. A link is followed, and a file keeps its permissions."""
-    path = Path(path).expanduser()
-    try:
-        target = path.resolve()
-        if target.exists() and not target.is_file():
-            raise DataError(f"{path}: cannot write the file: it is a folder or a device")
-        mode = target.stat().st_mode if target.exists() else None
-        publish(target, content.encode(errors="replace"))
-        if mode is not None:
-            target.chmod(mode)
-    except OSError as error:
-        raise DataError(f"{path}: cannot write the file: {error.strerror or error}") from None
-    return path
 
 
 def save(estimate: Estimate, findings: Findings, path: str | os.PathLike[str]) -> Path:
