@@ -4,13 +4,13 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import symgen
+from symgen.cli.outputs import claim, force_option, is_kind, same_file
 from symgen.cli.shared import (
     MODEL_OPTIONS,
     assignments,
@@ -18,6 +18,7 @@ from symgen.cli.shared import (
     column_options,
     model_arguments,
     named_model,
+    spec_files,
     stacked,
 )
 from symgen.errors import DataError, SpecError
@@ -139,17 +140,10 @@ def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tu
     ), first
 
 
-def _examined(model: Any, record: Record, threads: int = 1, **options: Any) -> Fit:
-    """A fit whose residuals were looked at while its record was at hand."""
-    fit = getattr(model, "fit", model)(record, threads=threads, **options)
-    fit.findings  # noqa: B018
-    return fit
-
-
 def _each(
     model: Any, paths: list[Path], reading: dict[str, Any], as_json: bool, table: str | None, **options: Any
 ) -> None:
-    fits = symgen.fit_many(partial(_examined, model) if as_json else model, paths, read=reading, **options)
+    fits = symgen.fit_many(model, paths, read=reading, **options)
     if as_json:
         rows = [
             fit.to_dict() if isinstance(fit, Fit) else {"converged": False, "error": str(fit)} for fit in fits
@@ -161,6 +155,8 @@ def _each(
         )
     if table or not as_json:
         fits.to_csv(table or sys.stdout)
+    if mixed := fits.mixed_units:
+        click.echo(f"Warning: each fit is in its own file's units, and these differ: {mixed}", err=True)
     failed = [(path, fit) for path, fit in zip(paths, fits) if not isinstance(fit, Fit)]
     for path, error in failed:
         click.echo(f"Error: {path}: {str(error).removeprefix(f'{path}: ')}", err=True)
@@ -178,6 +174,7 @@ def _each(
 @click.option("--report", metavar="FILE.html", help="Write a page with plots and the derivation.")
 @click.option("--each", is_flag=True, help="Fit the files one by one, not together, and print a CSV table.")
 @click.option("--scheduler", metavar="ADDRESS", help="With --each: a Dask scheduler to run on.")
+@force_option
 def command(
     files: tuple[str, ...],
     as_json: bool,
@@ -185,6 +182,7 @@ def command(
     report: str | None,
     each: bool,
     no_offset: bool,
+    force: bool,
     **given: Any,
 ) -> None:
     """Fit MODEL to recordings. `tf` alone chooses the orders.
@@ -197,11 +195,10 @@ def command(
         if (x := given.pop(name)) not in (None, ())
     }
     paths = _paths(files)
-    for target in filter(None, (save, report)):
-        if not Path(target).absolute().parent.is_dir():
-            raise SpecError(f"cannot write {target}: its folder does not exist")
-        if Path(target).exists() and any(path.exists() and path.samefile(target) for path in paths):
-            raise SpecError(f"{target} is one of the recordings; it will not be overwritten")
+    if each and save and is_kind(save, "batch table"):  # a folder or *.csv takes in the last run's table
+        paths = [path for path in paths if not same_file(path, save)] or paths
+    outputs = {"batch table" if each else "saved fit": save, "report": report}
+    claim(outputs, [*paths, *spec_files(given["model"])], force)
     if (given["scheduler"] and not each) or (report and each):
         raise SpecError("--scheduler needs --each, and --report cannot go with it")
     model: Any

@@ -1,9 +1,11 @@
 """symgen generate"""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
+from symgen.cli.outputs import force_option
 from symgen.cli.shared import channel_count, chosen_model, measured_input, model_arguments
 
 
@@ -12,6 +14,12 @@ from symgen.cli.shared import channel_count, chosen_model, measured_input, model
 @measured_input
 @channel_count
 @click.option("-o", "--output", "folder", required=True, metavar="FOLDER")
-def command(measured: bool, channels: int, folder: str, **arguments: Any) -> None:
+@force_option
+def command(measured: bool, channels: int, folder: str, force: bool, **arguments: Any) -> None:
     """Write MODEL's kernel as C, with its header and an example."""
-    click.echo(chosen_model(arguments, measured, channels).generate(folder))
+    from symgen.export.kernel_files import write_kernel
+    from symgen.symbolic.derivation import Derivation
+
+    click.echo(
+        write_kernel(Derivation(chosen_model(arguments, measured, channels).spec), Path(folder), force)
+    )

@@ -71,6 +71,11 @@ def named_model(text: str) -> bool:
     return text not in ("tf", "modal") and (text.isidentifier() or Path(text).suffix.lower() == ".toml")
 
 
+def spec_files(text: str) -> list[str]:
+    """The file that MODEL names, if it does."""
+    return [text] if named_model(text) and Path(text).exists() else []
+
+
 def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -> Model:
     """The model that `model_arguments` describe. It takes those out of `arguments`, except the hold."""
     text, poles, zeros, delay, disturbance, modes, sensor = map(arguments.pop, ("model", *MODEL_OPTIONS))

@@ -5,8 +5,16 @@ from typing import Any
 import click
 import numpy as np
 
-from symgen import mdb
-from symgen.cli.shared import assignments, channel_count, chosen_model, measured_input, model_arguments
+from symgen.cli.outputs import claim, force_option
+from symgen.cli.shared import (
+    assignments,
+    channel_count,
+    chosen_model,
+    measured_input,
+    model_arguments,
+    spec_files,
+)
+from symgen.mdb.writer import writer
 from symgen.spec.inline import whole
 
 
@@ -22,11 +30,14 @@ from symgen.spec.inline import whole
 @click.option("--samples", type=float, required=True)
 @click.option("--seed", type=click.IntRange(0))
 @click.option("-o", "--output", "path", required=True, metavar="FILE", help="A .csv, .npy or .npz file.")
+@force_option
 def command(
     measured: bool, channels: int, theta: dict[str, float], more: dict[str, float], dt: float, samples: float,
-    seed: int | None, path: str, **arguments: Any,
+    seed: int | None, path: str, force: bool, **arguments: Any,
 ) -> None:  # fmt: skip
     """Draw a record from MODEL. Each measured input switches at random between -1 and 1."""
+    claim({"simulated record": path}, spec_files(arguments["model"]), force)
+    save = writer(path)
     model = chosen_model(arguments, measured, channels)
     count = whole(int(samples) if samples.is_integer() else samples, "--samples", 1, 10**10)
     generator, u = np.random.default_rng(seed), None
@@ -35,4 +46,4 @@ def command(
             :count
         ]
     record = model.simulate(theta | more, count, dt, generator, u=u, hold=arguments["hold"])
-    mdb.write(record, path)
+    save(record, True)
