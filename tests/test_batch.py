@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import signal
 import subprocess
@@ -10,9 +11,11 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import symgen
 from symgen.batch import local
+from symgen.cli import main
 
 TRUTH = {"gain": 1.0, "wn": 6.0, "zeta": 0.2, "R_d": 0.05}
 START = {"gain": 1.3, "wn": 5.0, "zeta": 0.3, "R_d": 0.1}
@@ -210,3 +213,42 @@ def test_dask_equals_local_even_if_a_worker_is_killed(model, records, serial, tm
             fits = symgen.fit_many(subject, records, scheduler=cluster.scheduler_address, start=START)
             assert_equal(fits, serial, records)
     assert mark.exists()
+
+
+def test_the_table_has_diagnostics_and_units(model, records, tmp_path):
+    spiked = records[0].y.copy()
+    spiked[500] = 99
+    for name, y, step, head in (("a", records[0].y, 0.05, "t (s),y (V)"), ("b", spiked, 50, "t (ms),y (mV)")):
+        np.savetxt(
+            tmp_path / f"{name}.csv", np.c_[np.arange(1000) * step, y], "%.9g", ",", header=head, comments=""
+        )
+    for items in (tmp_path, [symgen.read(tmp_path / name) for name in ("a.csv", "b.csv")]):
+        fits = symgen.fit_many(model, items)
+        frame = fits.to_frame()
+        assert frame["diagnostics"][0] == "" and "outliers" in frame["diagnostics"][1].split()
+        assert frame[["time_unit", "units"]].values.tolist() == [["s", "y: V"], ["ms", "y: mV"]]
+        assert fits.mixed_units == "s and ms; V and mV"
+    done = CliRunner().invoke(main, ["fit", "oscillator", str(tmp_path), "--each", "--json"])
+    good, bad = json.loads(done.stdout)["fits"]
+    assert not good["diagnostics"] and "outliers" in [item["code"] for item in bad["diagnostics"]]
+    assert "s and ms" in done.stderr
+    assert [good["units"]["wn"], bad["units"]["wn"]] == ["rad/s", "rad/ms"]
+    assert "kHz" in str(fits[1]) and " Hz" not in str(fits[1])
+
+
+@several_cores
+def test_workers_import_nothing_from_the_current_folder(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for name in ("loky", "multiprocessing", "signal"):
+        (data / f"{name}.py").write_text("open('ran', 'w')")
+    (script := tmp_path / "script.py").write_text(
+        "import os, time, symgen\n"
+        "def where(_):\n"
+        "    open(f'{os.getpid()}.pid', 'w').close()\n"
+        "    while sum(name.endswith('.pid') for name in os.listdir()) < 2 and not os.path.exists('ran'):\n"
+        "        time.sleep(0.01)\n"
+        "symgen.fit_many(where, range(2))\n"
+        "assert 'PYTHONSAFEPATH' not in os.environ\n"
+    )
+    subprocess.run([sys.executable, script], cwd=data, timeout=60, check=True)
+    assert not (data / "ran").exists()

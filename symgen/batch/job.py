@@ -55,6 +55,8 @@ class Job:
             if not is_path(item):
                 return self.function(item, **self.options)
             result = self.function(symgen.mdb.read(item, **self.read), **self.options)
+            if isinstance(result, Fit):
+                result.findings  # noqa: B018 - the residuals are examined while the data are at hand
         except Exception as error:
             error.__cause__ = error.__context__ = None
             return error.with_traceback(None)

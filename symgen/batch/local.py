@@ -26,6 +26,23 @@ CHUNK_SECONDS = 0.05
 LARGEST_TRAY = 1 << 24  # bytes that are kept for the next chunk
 HANDFUL = 4  # records that a worker unpacks at once, so that it reuses memory that is in its cache
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+SAFE_PATH = {"PYTHONSAFEPATH": "1"}  # or a new Python would import its first modules from the current folder
+
+
+def _start_trackers() -> None:
+    """A pool comes with two more processes, which take no environment but this one's."""
+    from multiprocessing import resource_tracker
+
+    from loky.backend import resource_tracker as loky_tracker
+
+    before = os.environ.get("PYTHONSAFEPATH")
+    os.environ.update(SAFE_PATH)
+    try:
+        resource_tracker.ensure_running()
+        loky_tracker.ensure_running()
+    finally:
+        if not before:
+            del os.environ["PYTHONSAFEPATH"]
 
 
 class _Tray:
@@ -68,7 +85,8 @@ class _Pool:
         setting = os.getcwd(), sys.path.copy(), [os.environ.get(name) for name in ("SYMGEN_CACHE", "CC")]
         if setting != self.setting:
             self.close()
-            self.executor = loky.ProcessPoolExecutor(CORES - 1, timeout=IDLE, env=ONE_THREAD)
+            _start_trackers()
+            self.executor = loky.ProcessPoolExecutor(CORES - 1, timeout=IDLE, env=ONE_THREAD | SAFE_PATH)
             self.setting = setting
         return self.executor
 

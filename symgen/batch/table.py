@@ -1,16 +1,19 @@
 """The results of a batch, as a list and as a table."""
 
 import csv
+import io
 import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
-from symgen.errors import DataError, optional
+from symgen.errors import optional
+from symgen.files import write
 from symgen.fit import Fit
+from symgen.mdb.units import factor
 
 STATISTICS = ("samples", "criterion", "loglike", "aic", "bic")
-OWN_COLUMNS = ("record", "converged", *STATISTICS, "error")
+OWN_COLUMNS = ("record", "converged", *STATISTICS, "time_unit", "units", "diagnostics", "error")
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -25,6 +28,18 @@ class Fits(list[Any]):
     def errors(self) -> dict[int, BaseException]:
         """The failures, by their index in this list."""
         return {index: result for index, result in enumerate(self) if isinstance(result, BaseException)}
+
+    @property
+    def mixed_units(self) -> str:
+        """The units in which the records disagree, such as "s and ms"; empty if they agree."""
+        stated: dict[int, list[str]] = {}
+        for origin in (result.findings.origin for result in self if isinstance(result, Fit)):
+            signals = (origin.units.get(name, "") for name in origin.outputs + origin.inputs)
+            for place, unit in enumerate([origin.time_unit, *signals]):
+                seen = stated.setdefault(place, [])
+                if unit and all(factor(unit, other) != 1 for other in seen):
+                    seen.append(unit)
+        return "; ".join(" and ".join(seen) for seen in stated.values() if len(seen) > 1)
 
     def __repr__(self) -> str:
         return f"<Fits of {len(self)} records, {len(self.errors)} failed>"
@@ -43,11 +58,9 @@ class Fits(list[Any]):
     def to_csv(self, file: str | os.PathLike[str] | IO[str]) -> None:
         """Write the table. Text is quoted, and gains a leading ' if a spreadsheet would evaluate it."""
         if isinstance(file, str | os.PathLike):
-            try:
-                with open(file, "w", newline="", encoding="utf-8", errors="backslashreplace") as opened:
-                    return self.to_csv(opened)
-            except OSError as error:
-                raise DataError(f"cannot write {os.fspath(file)}: {error.strerror}") from error
+            self.to_csv(text := io.StringIO())
+            write(file, text.getvalue())
+            return
         columns, rows = self._table()
         csv.writer(file, lineterminator="\n").writerow(map(_cell, columns))
         writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -61,6 +74,10 @@ def _row(result: Any) -> dict[str, Any]:
     if not isinstance(result, Fit):  # from a user's function
         return row | dict(result if isinstance(result, Mapping) else {"result": result})
     row |= {name: getattr(result, name) for name in STATISTICS}
+    origin = result.findings.origin
+    row["time_unit"] = origin.time_unit
+    row["units"] = "; ".join(f"{name}: {unit}" for name, unit in origin.units.items())
+    row["diagnostics"] = " ".join(dict.fromkeys(item.code for item in result.diagnostics))
     for name, value in result.params.items():
         column = name
         while column in row or f"{column}_stderr" in row or column in OWN_COLUMNS:
