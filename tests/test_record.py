@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from symgen.errors import DataError
-from symgen.mdb import MDB, Record
+from symgen.mdb import MDB, Record, write
 
 Y = np.arange(6.0)
 INDEX = np.arange(70_000)  # longer than two of the blocks in which times are checked
@@ -181,3 +181,60 @@ def test_a_small_text_file_imports_nothing_heavy(tmp_path):
     code = "import sys, symgen.mdb; symgen.mdb.read('a.csv'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert not {"pandas", "polars", "scipy", "h5py"} & set(loaded)
+
+
+def stated(time_unit="", y="", u="", **timing):
+    record = Record(np.arange(4.0), np.ones(4, np.int16), yerr=0.5, **timing or {"dt": 2.0})
+    record.time_unit, record.units = time_unit, {name: unit for name, unit in (("y", y), ("u", u)) if unit}
+    return record
+
+
+@pytest.mark.parametrize(
+    ("unit", "seconds"),
+    [("sec", 1), ("Seconds", 1), ("ms", 1e-3), ("msec", 1e-3), ("Milliseconds", 1e-3), ("µs", 1e-6)]
+    + [("us", 1e-6), ("min", 60), ("h", 3600), ("hrs", 3600), ("d", 86400), ("days", 86400)],
+)
+def test_runs_take_the_first_unit_of_time(unit, seconds):
+    t = np.array([1, 2, 4, 7.3])
+    plain, first, other = stated(), stated("s"), stated(unit, t=t)
+    runs = MDB([plain, first, other])
+    assert runs[0] is plain and runs[1] is first
+    assert_allclose(runs[2].t, t * seconds)
+    assert runs[2].dt == pytest.approx(other.dt * seconds) and runs[2].y is other.y
+    assert_allclose(other.t, t)
+
+
+def test_runs_take_the_first_units_of_their_signals():
+    run = MDB([stated(y="V", u="m/s"), stated(y="mV", u="km/s")])[1]
+    assert_allclose(np.c_[run.y, run.yerr, run.u][2], [2e-3, 5e-4, 1e3])
+    assert run.units == {"y": "V", "u": "m/s"} and "y converted from mV to V" in run.source
+    alike = [stated(y="Volts", u="°C"), stated(y="V", u="degC")]
+    assert list(MDB(alike)) == alike
+
+
+@pytest.mark.parametrize(
+    ("part", "first", "second"),
+    [
+        ("time_unit", "s", "frames"),
+        ("y", "V", "A"),
+        ("u", "°C", "K"),
+        ("y", "m^2", "mm^2"),
+        ("y", "mS", "MS"),
+    ],
+)
+def test_units_with_no_conversion_are_refused(part, first, second):
+    with pytest.raises(DataError) as raised:
+        MDB([stated(**{part: first}), stated(**{part: second})])
+    assert f"in {second}, but an earlier run has it in {first}," in str(raised.value)
+
+
+def test_every_way_to_state_a_unit_of_time(tmp_path):
+    heads = {"a": "time (ms),y", "b": "time_s,y", "c": "Sample rate: 2 Hz\ny"}
+    for name, step in (("a", 500), ("b", 0.5), ("c", None)):
+        rows = [f"{k * step}," + str(k % 3) if step else str(k % 3) for k in range(9)]
+        (tmp_path / f"{name}.csv").write_text("\n".join([heads[name], *rows]))
+    write(Record(np.arange(9.0), dt=datetime.timedelta(seconds=0.5)), tmp_path / "d.npz")
+    dated = Record(np.arange(9.0), t=np.datetime64("2024-01-01", "ms") + 500 * np.arange(9))
+    assert [(run.dt, run.time_unit) for run in MDB([tmp_path, dated])] == [(500, "ms")] * 5
+    with pytest.raises(DataError, match="one span"):
+        MDB(tmp_path, t_to=2000)

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from symgen.errors import DataError
 from symgen.mdb import arrays, cells, choose, clock
 from symgen.mdb.record import Record, interval
 from symgen.mdb.table import Options, Table
+from symgen.mdb.units import seconds_in
 
 
 def without_sentinels(values: np.ndarray, options: Options) -> np.ndarray:
@@ -72,8 +74,13 @@ def assemble(table: Table, choice: choose.Choice, dt: float | None, options: Opt
     )
     units = [table.columns[index].unit for index in choice.y + choice.u]
     record.units = {name: unit for name, unit in zip(names, units) if unit}
-    if choice.t is not None:
-        record.time_unit = "s" if values[choice.t].dtype.kind in "mM" else table.columns[choice.t].unit
+    if choice.t is None:
+        record.time_unit = "" if dt else table.time_unit
+    else:
+        column = table.columns[choice.t]
+        word = re.split(r"[\s_/]", column.name)[-1]  # as in time_ms
+        unit = column.unit or (word if seconds_in(word) else "")
+        record.time_unit = "s" if values[choice.t].dtype.kind in "mM" else unit
     record.source = _summary(table, choice, record, length, origin)
     return record
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.errors import DataError, optional
 from symgen.mdb import metadata
-from symgen.mdb.table import Column, Options, Table
+from symgen.mdb.table import Column, Options, Table, refusal
 
 _MOST_CHANNELS = 1024  # a wider matrix is an image or the like, not a recording
 
@@ -27,7 +27,7 @@ def read_npy(path: Path, options: Options) -> Table:
 
 
 def read_npz(path: Path, options: Options) -> Table:
-    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         arrays = dict(archive)
     if "symgen_names" not in arrays:
         return _table(arrays)
@@ -35,6 +35,7 @@ def read_npz(path: Path, options: Options) -> Table:
     table = Table(
         [], float(arrays["dt"]) if "dt" in arrays else None, "'dt' in the file", float(arrays["t0"])
     )
+    table.time_unit = str(arrays.get("time_unit", ""))
     for role in ("t", "u", "y", "yerr"):
         for values in np.atleast_2d(arrays[role].T) if role in arrays else ():
             table.roles.setdefault(role, []).append(len(table.columns))
@@ -74,29 +75,47 @@ def read_hdf5(path: Path, options: Options) -> Table:
         if name.startswith("#") or item.attrs.get("MATLAB_class") in (b"char", "char"):
             return
         arrays.update({f"{name}/{k}": np.asarray(v) for k, v in item.attrs.items() if np.size(v) == 1})
-        if isinstance(item, h5py.Dataset) and item.shape is not None:
+        if not isinstance(item, h5py.Dataset):
+            return
+        if need := _outside_need(h5py, item):  # even a virtual data set's shape can open other files
+            arrays[name] = _Stored((2,), np.dtype(float), refusal(f"the data set '{name}' {need}"))
+        elif item.shape is not None:
             arrays[name] = _Stored(item.shape, item.dtype, partial(load, name))
 
     with h5py.File(path, "r") as file:
         visit("", file)
-        file.visititems(visit)
+        file.visititems(visit)  # by hard links only, so never into another file
     return _table(arrays)
+
+
+def _outside_need(h5py: Any, data: Any) -> str:
+    """Why reading this data set would take more than its own file, if it would."""
+    layout = data.id.get_create_plist()
+    if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
+        return "is virtual or kept in other files, which are not opened; read the file that holds its values"
+    for code in (layout.get_filter(k)[0] for k in range(layout.get_nfilters())):
+        try:
+            h5py.h5z.get_filter_info(code)  # unlike filter_avail, this loads no plug-in
+        except RuntimeError:
+            return f"needs a plug-in for filter {code}; import hdf5plugin first, or repack the file with gzip"
+    return ""
 
 
 def read_parquet(path: Path, options: Options) -> Table:
     pl = optional("polars", "polars", "reading Parquet")
+    frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
-    def load(name: str) -> np.ndarray:
+    def load(index: int, name: str) -> np.ndarray:
         try:
-            series = pl.read_parquet(path, columns=[name], glob=False).to_series()
+            series = frame.select(pl.nth(index)).collect().to_series()
         except pl.exceptions.PolarsError as error:
             raise DataError(f"column '{name}' cannot be read: {error}") from error
         return (series.cast(pl.Duration("ns")) if series.dtype == pl.Time else series).to_numpy()
 
     columns = []
-    for name, dtype in pl.scan_parquet(path, glob=False).collect_schema().items():
+    for index, (name, dtype) in enumerate(frame.collect_schema().items()):
         kind = "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "text"
-        columns.append(Column(name, partial(load, name), kind))
+        columns.append(Column(name, partial(load, index, name), kind))
     return Table(columns)
 
 
@@ -109,9 +128,8 @@ def read_wav(path: Path, options: Options) -> Table:
             rate, data = wavfile.read(path, mmap=True)
         except ValueError:  # 24-bit samples cannot be mapped
             rate, data = wavfile.read(path)
-    return Table(
-        [Column("", values) for values in np.atleast_2d(data.T)], 1 / rate, f"{rate} Hz in the header"
-    )
+    columns = [Column("", values) for values in np.atleast_2d(data.T)]
+    return Table(columns, 1 / rate, f"{rate} Hz in the header", time_unit="s")
 
 
 def _table(arrays: dict[str, Any]) -> Table:
@@ -145,8 +163,8 @@ def _table(arrays: dict[str, Any]) -> Table:
             f"{name} {array.dtype} {array.shape}".strip() for name, array in list(arrays.items())[:10]
         )
         raise DataError(f"there is no vector or matrix of numbers; found {found or 'nothing'}")
-    dt, name = metadata.stated_interval(facts)
-    return Table(columns, dt, f"'{name}' in the file")
+    dt, name, unit = metadata.stated_interval(facts)
+    return Table(columns, dt, f"'{name}' in the file", time_unit=unit)
 
 
 def _field(load: Any, name: str) -> np.ndarray:

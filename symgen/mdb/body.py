@@ -93,7 +93,9 @@ class Body:
                 columns.append(Column(heading, load, "number" if kind == COUNT else "time", unit))
         notes = [f"ignored from {self.word} {self._stray[0]} on"] if self._stray else []
         origin = f"'{layout.dt_name}' in the header"
-        return Table(columns, layout.dt, origin, layout.t0, lambda row: f"{self.word} {lines[row]}", notes)
+        table = Table(columns, layout.dt, origin, layout.t0, lambda row: f"{self.word} {lines[row]}", notes)
+        table.time_unit = layout.time_unit
+        return table
 
     def _unusual(self, row: Row, line: int) -> Row | None:
         """The row at the table's width, or None if it holds no data."""

@@ -37,6 +37,7 @@ class Layout:
     dt: float | None
     dt_name: str
     t0: float
+    time_unit: str  # of `dt`, if the file states it
 
 
 def is_comment(row: Row) -> bool:
@@ -71,7 +72,7 @@ def find(rows: list[Row], options: Options, delimiter: str | None) -> Layout:
     facts = list(
         metadata.header_facts([[" ".join(row)] for row in preamble] if delimiter is None else preamble, mark)
     )
-    dt, dt_name = metadata.stated_interval(facts)
+    dt, dt_name, time_unit = metadata.stated_interval(facts)
     t0 = next((value for name, value, unit in facts if name == "Start" and not unit), 0.0)
     return Layout(
         start,
@@ -83,6 +84,7 @@ def find(rows: list[Row], options: Options, delimiter: str | None) -> Layout:
         dt,
         dt_name,
         t0 if dt_name == "Increment" else 0.0,
+        time_unit,
     )
 
 

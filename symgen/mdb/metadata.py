@@ -18,8 +18,8 @@ _STATEMENT = re.compile(
 )
 
 
-def stated_interval(facts: Iterable[tuple[str, float, str]]) -> tuple[float | None, str]:
-    """The interval among (name, value, unit) facts and the name that gave it, if they agree on one."""
+def stated_interval(facts: Iterable[tuple[str, float, str]]) -> tuple[float | None, str, str]:
+    """The interval among (name, value, unit) facts if they agree on one, the name that gave it and its unit."""
     found = []
     for heading, value, unit in facts:
         name, heading_unit = split_unit(heading.strip())
@@ -28,13 +28,13 @@ def stated_interval(facts: Iterable[tuple[str, float, str]]) -> tuple[float | No
         if not 0 < value < math.inf:
             continue
         if _INTERVAL.fullmatch(key) and (scale := seconds_in(unit or "s")):
-            found.append((value * scale, name))
+            found.append((value * scale, name, "s" if unit else ""))
         elif _RATE.fullmatch(key):
             match = re.fullmatch(r"(.?)(?i:hz|sa?/s|sps|samples/s(?:ec)?)", unit or "Hz")
             if match and match[1] in PREFIXES:
-                found.append((1 / value / PREFIXES[match[1]], name))
-    if not found or any(not math.isclose(dt, found[0][0], rel_tol=1e-3) for dt, _ in found):
-        return None, ""
+                found.append((1 / value / PREFIXES[match[1]], name, "s"))
+    if not found or any(not math.isclose(dt, found[0][0], rel_tol=1e-3) for dt, *_ in found):
+        return None, "", ""
     return found[0]
 
 

@@ -68,7 +68,7 @@ def read(
     dt = None if dt is None else interval(dt)
     path = Path(path).expanduser()
     try:
-        table = _open(path, options)
+        table = _open(path.absolute(), options)  # which no library takes for a URL
         choice = choose.choose(table, y, u, t, yerr, dt is not None)
         record = assemble(table, choice, dt, options, (t_from, t_to))
     except DataError as error:

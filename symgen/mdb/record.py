@@ -79,6 +79,8 @@ class Record:
             if t is not None:
                 raise DataError("give the interval dt or the times t, not both")
             self.dt = dt if type(dt) is float and 0 < dt < math.inf else interval(dt)
+            if type(dt) is not float and isinstance(dt, datetime.timedelta | np.timedelta64):
+                self.time_unit = "s"
         elif t is None and stamps is None:
             raise DataError("the sample times are unknown: give the interval dt or the times t")
         else:
@@ -86,6 +88,7 @@ class Record:
                 stamps = arrays.stamps(stamps if t is None else t)
                 self._check_length(stamps, "t")
                 t = clock.analyse(stamps)
+                self.time_unit = "s" if stamps.dtype.kind in "mM" else ""
             self.t0, self.dt, self.times, self.ticks = t
 
     @property

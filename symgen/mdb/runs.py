@@ -1,11 +1,15 @@
 """Several runs of one system, to be fitted together."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from symgen.errors import DataError
 from symgen.mdb.record import Record
+from symgen.mdb.units import factor
 
 Source = Record | str | os.PathLike[str]
 
@@ -14,7 +18,7 @@ class MDB(Sequence[Record]):
     """An immutable sequence of records, all with the same numbers of outputs and inputs.
 
     Each entry of `records` is a Record, a file or a folder of files. Files are opened by `read`,
-    with `read_options`.
+    with `read_options`. Runs that state other units than the first to state one are converted to its.
     """
 
     def __init__(self, records: Source | Iterable[Source], **read_options: Any) -> None:
@@ -29,6 +33,10 @@ class MDB(Sequence[Record]):
                     f"run {number} has {record.outputs} outputs and {record.inputs} inputs, but run 1 has "
                     f"{first.outputs} and {first.inputs}" + (f" ({record.source})" if record.source else "")
                 )
+        if len(self) > 1 and any(record.time_unit or record.units for record in self):
+            spanned = any(read_options.get(end) is not None for end in ("t_from", "t_to"))
+            wanted = [next(filter(None, units), "") for units in zip(*map(_units, self))]
+            self._records = tuple(_converted(run, k, wanted, spanned) for k, run in enumerate(self, 1))
 
     @classmethod
     def open(cls, paths: Source | Iterable[Source], **read_options: Any) -> "MDB":
@@ -50,6 +58,38 @@ class MDB(Sequence[Record]):
 
     def __repr__(self) -> str:
         return f"<MDB of {len(self)} runs, {sum(map(len, self))} samples>"
+
+
+def _units(record: Record) -> list[str]:
+    """Of the time, the outputs and the inputs."""
+    return [record.time_unit, *(record.units.get(name, "") for name in record.names + record.input_names)]
+
+
+def _converted(record: Record, number: int, wanted: list[str], spanned: bool) -> Record:
+    """The record in the wanted units. Where it states none, it is taken to be in them."""
+    names, changes = ("the time", *record.names, *record.input_names), []
+    factors: list[float] = []
+    for name, unit, target in zip(names, _units(record), wanted):
+        scale = factor(unit, target) if unit and unit != target else 1.0
+        if scale is None or (scale != 1 and spanned and not factors):
+            cause = "one span cannot serve both" if scale else "there is no known conversion"
+            raise DataError(
+                f"run {number} has {name} in {unit}, but an earlier run has it in {target}, and {cause}"
+                + (f" ({record.source})" if record.source else "")
+            )
+        factors.append(scale)
+        changes += [f"{name} converted from {unit} to {target}"] * (scale != 1)
+    if not changes:
+        return record
+    record, (time, *signals) = copy.copy(record), factors
+    of_y, of_u = np.split(signals, [record.outputs])
+    for part, by in (("t0", time), ("dt", time), ("times", time), ("y", of_y), ("yerr", of_y), ("u", of_u)):
+        if getattr(record, part) is not None and np.any(by != 1):
+            setattr(record, part, getattr(record, part) * by)
+    record.time_unit = wanted[0]
+    record.units = {name: unit for name, unit in zip(names[1:], wanted[1:]) if unit}
+    record.source = "; ".join(filter(None, [record.source, *changes]))
+    return record
 
 
 def _open(source: Any, read_options: dict[str, Any]) -> list[Record]:

@@ -82,8 +82,8 @@ def read_lvm(path: Path, options: Options) -> Table:
     """A LabVIEW measurement file. Segments are joined if each carries on from the one before."""
     import lvm_read
 
-    # The library's default is to unpickle a file lying beside the data, which would run its code.
-    content = lvm_read.read(str(path), read_from_pickle=False, dump_file=False)
+    # lvm_read.read unpickles a file lying beside the data even when told not to, which runs its code.
+    content = lvm_read.read_str(path.read_text(options.encoding, errors="ignore"))
     segments = [content[k] for k in range(content["Segments"])]
     if options.sheet is not None:
         segments = [segments[_choose(options.sheet, [str(k + 1) for k in range(len(segments))])]]
@@ -105,6 +105,10 @@ def read_lvm(path: Path, options: Options) -> Table:
         skipped = name == "X_Value" and index == 0  # the header's labels stand in this column
         columns.append(Column(name, values, unit="" if skipped else next(units, "")))
     table = Table(columns, dt, "'Delta_X' in the header", starts[0])
+    if first.get("X_Dimension", ["Time"])[:1] == ["Time"]:
+        table.time_unit = "s"
+        for column in columns:
+            column.unit = "s" if column.name == "X_Value" else column.unit
     if dt and (rate := _binary_rate(dt)):
         table.dt, table.dt_origin = 1 / rate, f"1/{rate}, which the header rounds to {dt:g}"
     block = next((int(n) for n in first.get("Samples", []) if n > 1), len(data))

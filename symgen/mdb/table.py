@@ -58,6 +58,7 @@ class Table:
     t0: float = 0.0
     where: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
+    time_unit: str = ""  # of `dt`
     roles: dict[str, list[int]] = field(default_factory=dict)  # "y", "u", "yerr": known columns, from 0
 
 

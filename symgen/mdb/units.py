@@ -38,17 +38,25 @@ def seconds_in(unit: str) -> float | None:
     return _LONG.get(unit.lower().removesuffix("s"))
 
 
+def _spelled(unit: str) -> str:
+    unit = re.sub(r"(?i)(volt|amp|watt)(?:ere)?s?$", lambda word: word[1][0].upper(), unit.replace(" ", ""))
+    return re.sub(r"(?i)^(°|º|deg(rees?)?)(?=[CF]$)", "", unit).replace("μ", "µ")
+
+
 def factor(unit: str, wanted: str) -> float | None:
-    """What turns a signal's values in `unit` into values in `wanted`, if only an SI prefix parts the two."""
-    unit, wanted = unit.replace(" ", ""), wanted.replace(" ", "")
-    if unit == wanted:
-        return 1.0
+    """What turns values in `unit` into values in `wanted`, if both are times or only an SI prefix parts them."""
+    if (seconds := seconds_in(unit)) and (others := seconds_in(wanted)):
+        return seconds / others
+    unit, wanted = _spelled(unit), _spelled(wanted)
     prefixes = PREFIXES | {"c": 1e-2, "h": 1e2}
     for base in _PREFIXED:  # the prefix is on the first word, which must have no power: mm/s, but not mm^2
         a, b = (re.fullmatch(rf"(.?){base}(/.+)?", text) for text in (unit, wanted))
         if a and b and a[2] == b[2] and a[1] in prefixes and b[1] in prefixes:
             return prefixes[a[1]] / prefixes[b[1]]
-    return None
+    # The case of a first letter can be that of a prefix: mS and MS.
+    return (
+        1.0 if unit.lower() == wanted.lower() and (unit[:1] == wanted[:1] or unit[0] not in "mMpP") else None
+    )
 
 
 def hertz(time_unit: str) -> str:
