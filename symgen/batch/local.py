@@ -29,6 +29,11 @@ ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_
 SAFE_PATH = {"PYTHONSAFEPATH": "1"}  # or a new Python would import its first modules from the current folder
 
 
+def _started() -> None:
+    """Programs that a user's function runs in a worker find their modules as usual."""
+    del os.environ["PYTHONSAFEPATH"]
+
+
 def _start_trackers() -> None:
     """A pool comes with two more processes, which take no environment but this one's."""
     from multiprocessing import resource_tracker
@@ -86,7 +91,9 @@ class _Pool:
         if setting != self.setting:
             self.close()
             _start_trackers()
-            self.executor = loky.ProcessPoolExecutor(CORES - 1, timeout=IDLE, env=ONE_THREAD | SAFE_PATH)
+            self.executor = loky.ProcessPoolExecutor(
+                CORES - 1, timeout=IDLE, env=ONE_THREAD | SAFE_PATH, initializer=_started
+            )
             self.setting = setting
         return self.executor
 
