@@ -150,3 +150,17 @@ def test_python_replaces_the_path_that_it_is_given(record):
 def test_a_command_imports_nothing_from_the_current_folder():
     Path("click.py").write_text("raise SystemExit(9)")
     subprocess.run([sys.executable, "-m", "symgen", "--version"], check=True, capture_output=True)
+
+
+def test_a_file_is_tracked_in_the_units_of_the_fit(record):
+    for name, head, scale in (
+        ("s", "t (s),y (V)", 1),
+        ("ms", "t（ms）,y (mV)", 1000),
+        ("amps", "t,y (A)", 1),
+    ):
+        rows = np.c_[record.t, record.y] * scale
+        np.savetxt(f"{name}.csv", rows, delimiter=",", header=head, comments="", encoding="utf-8")
+    run("fit second_order s.csv --save fit.json")
+    ends = [run(f"track fit.json {name}.csv").stdout.split()[-1].split(",") for name in ("s", "ms")]
+    assert_allclose(*np.array(ends, float), rtol=1e-6)
+    assert "in A, but the fit has it in V" in refused("track fit.json amps.csv")

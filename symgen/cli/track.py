@@ -13,6 +13,7 @@ from symgen.export.tracker import Tracker
 from symgen.fit import Fit, load_fit
 from symgen.mdb import Record, pipe, read
 from symgen.mdb.record import numbered
+from symgen.mdb.runs import converted
 from symgen.model import Model
 from symgen.spec.schema import Spec
 
@@ -109,6 +110,10 @@ def command(path: str, start: dict[str, float], stride: int, **given: Any) -> No
         chunks, dt, origin = _from_pipe(model.spec, reading), reading.get("dt"), 0.0
     else:
         record = _from_file(model.spec, path, reading, fit)
+        if fit and (record.outputs, record.inputs) == (len(fit.spec.outputs), len(fit.spec.inputs)):
+            fitted = fit.findings.origin
+            units = [fitted.units.get(name, "") for name in fitted.outputs + fitted.inputs]
+            record = converted(record, [fitted.time_unit, *units], path, "the fit")
         if not record.even:
             raise DataError(f"{path} is unevenly sampled, which the tracker cannot follow")
         chunks, dt, origin = [(record.y, record.u)], record.dt, record.t0

@@ -36,7 +36,9 @@ class MDB(Sequence[Record]):
         if len(self) > 1 and any(record.time_unit or record.units for record in self):
             spanned = any(read_options.get(end) is not None for end in ("t_from", "t_to"))
             wanted = [next(filter(None, units), "") for units in zip(*map(_units, self))]
-            self._records = tuple(_converted(run, k, wanted, spanned) for k, run in enumerate(self, 1))
+            self._records = tuple(
+                converted(run, wanted, f"run {k}", "an earlier run", spanned) for k, run in enumerate(self, 1)
+            )
 
     @classmethod
     def open(cls, paths: Source | Iterable[Source], **read_options: Any) -> "MDB":
@@ -65,16 +67,19 @@ def _units(record: Record) -> list[str]:
     return [record.time_unit, *(record.units.get(name, "") for name in record.names + record.input_names)]
 
 
-def _converted(record: Record, number: int, wanted: list[str], spanned: bool) -> Record:
-    """The record in the wanted units. Where it states none, it is taken to be in them."""
+def converted(record: Record, wanted: list[str], what: str, other: str, spanned: bool = False) -> Record:
+    """The record in the `wanted` units of time, outputs and inputs. An unstated unit agrees with any.
+
+    `what` names it in messages, and `other` whatever has those units. `spanned` forbids a change of time.
+    """
     names, changes = ("the time", *record.names, *record.input_names), []
     factors: list[float] = []
     for name, unit, target in zip(names, _units(record), wanted):
-        scale = factor(unit, target) if unit and unit != target else 1.0
+        scale = factor(unit, target) if unit and target and unit != target else 1.0
         if scale is None or (scale != 1 and spanned and not factors):
             cause = "one span cannot serve both" if scale else "there is no known conversion"
             raise DataError(
-                f"run {number} has {name} in {unit}, but an earlier run has it in {target}, and {cause}"
+                f"{what} has {name} in {unit}, but {other} has it in {target}, and {cause}"
                 + (f" ({record.source})" if record.source else "")
             )
         factors.append(scale)
@@ -86,6 +91,7 @@ def _converted(record: Record, number: int, wanted: list[str], spanned: bool) ->
     for part, by in (("t0", time), ("dt", time), ("times", time), ("y", of_y), ("yerr", of_y), ("u", of_u)):
         if getattr(record, part) is not None and np.any(by != 1):
             setattr(record, part, getattr(record, part) * by)
+    wanted = [target or unit for target, unit in zip(wanted, _units(record))]
     record.time_unit = wanted[0]
     record.units = {name: unit for name, unit in zip(names[1:], wanted[1:]) if unit}
     record.source = "; ".join(filter(None, [record.source, *changes]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.errors import DataError
 
-_NAME_AND_UNIT = re.compile(r"(.*\S)\s*(?:\(([^()]*)\)|\[([^\[\]]*[^\[\]\d][^\[\]]*)\])", re.DOTALL)
+_NAME_AND_UNIT = re.compile(r"(.*\S)\s*(?:[(（]([^()（）]*)[)）]|\[([^\[\]]*[^\[\]\d][^\[\]]*)\])", re.DOTALL)
 
 
 class Options(NamedTuple):
