@@ -19,2755 +19,329 @@
  * Build with: cc -O2 -march=native -ffp-contract=fast -pthread -c FILE.c, and link with -lm.
  * Labels such as (25) are those of the method in symgen's manual.
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-#include <math.h>
-#include <pthread.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
 
-/* ---- Interface. No function allocates, prints or keeps state: the caller owns every buffer. ---- */
+/* ---- Sizes and structure ---- */
 
-enum { SG_OK, SG_UNDEFINED, SG_NOT_STATIONARY, SG_NO_VARIANCE, SG_NO_STEADY_STATE, SG_STOPPED };
-enum { SG_FLOAT64, SG_FLOAT32, SG_INT16, SG_INT32 };
-
-/* How a run starts. */
 enum {
-    SG_STATIONARY, /* drawn from the stationary distribution */
-    SG_CONSTANT,   /* from an unknown constant state, which is maximised over */
-    SG_PREDICTOR   /* the same, but the constant is the steady-state predictor's state */
+    PARAMETERS = 3, DERIVED = 2,
+    STATES = 8, OUTPUTS = 1, INPUTS = 1,
+    CHANNELS = 1, /* pairs of an input and a delay: columns of B and D */
+    NOISES = 0, /* white noises that drive the states: columns of Gamma */
+    STAR = 8, /* states of the standard observable form */
+    BLOCKS = 1, LARGEST_BLOCK = 8, /* sets of states that F couples */
+    SEEDS = 8, /* columns of responses from which phi is made */
+    TERMS = 40, /* of their Taylor series */
+    COEFFICIENTS = 3, /* that continuous_model leaves for the other functions */
+    SPARSE = 1, /* 1 if phi or Q_d has a zero */
+    FEEDTHROUGH = 0, /* 1 unless D is zero */
+    TAPS_EACH = 1 /* samples of a channel that reach the output directly, in the difference form */
 };
+#define TIME_LANES 1 /* 1 if the steady filter can run with its lanes across time */
+#define IPI_LANES 0 /* 1 if it can for IPI too */
+#define SMALL /* marks loops over the states that are worth unrolling */
+#define PRINTED_FILTER 0 /* 1 if the covariance's steps are below, 0 for the loops of kalman.h */
+#define FILTER_STEP ROUTINE
 
-/* A table with one row for each sample. Strides are in bytes. */
-typedef struct {
-    const void *data;
-    int64_t row, column;
-    int type;
-} sg_series;
+#include "symgen_runtime/model.h"
 
-typedef struct {
-    int64_t samples;
-    double dt;                /* the interval; a typical one if `times` is set; the grid's if `ticks` is */
-    const double *times;      /* NULL if evenly sampled */
-    const int64_t *ticks;     /* optional, with `times`: each sample's place on a grid of step dt */
-    sg_series y, u, yerr;     /* NaN in y is a missing sample; yerr.data may be NULL */
-    const int64_t *stretches; /* pairs [from, to) without NaN, in order; there the steady filter runs */
-    int64_t stretch_count;
-    double *residuals;        /* optional output, [samples][OUTPUTS]: innovations over their deviation */
-    double *rows;             /* optional output, [row][1 + free parameters + OUTPUTS + STATES]: each
-                                 weighted residual and its derivatives, initial state last */
-    int64_t earlier;          /* rows of u that precede sample 0, for delays to reach back to. u.data points to
-                                 the first of them; `times` and `ticks` point to sample 0, and reach as far back */
-} sg_run;
+TABLE CHANNEL_INPUT[] = {0}, DELAYED[] = {0}; /* by channel */
+TABLE SAMPLED[] = {0, 0, 0, 0, 0, 0, 0, 0}; /* 1 for a state that only carries one sample's noise */
+TABLE SEED_COLUMN[] = {0, 1, 2, 3, 4, 5, 6, 7}; /* the response that starts from 1 in each state, or -1 */
+TABLE BLOCK_STATES[] = {0, 1, 2, 3, 4, 5, 6, 7}, BLOCK_START[] = {0, 8};
 
-typedef struct {
-    const sg_run *runs;
-    int run_count;
-    int64_t limit;            /* use at most this many samples of each run; 0 for all */
-    const int *free;          /* which entries of theta to differentiate by, in increasing order */
-    int free_count;
-    const int *linear;        /* for each input: 1 if interpolated between samples, 0 if held */
-    int initial;
-    const int *horizons;      /* NULL for maximum likelihood; for IPI, each output's window length */
-    const double *weights;    /* for IPI with several outputs, the weight of each */
-    int blocks;               /* for IPI: 1 for the adjacent blocks of (43), 0 for a window at every sample */
-    const double *scale;      /* optional: exponents by which the free entries scale all the noise. */
-    const double *lower;      /* Then theta moves to the best noise scale within these bounds, */
-    const double *upper;      /* which are also by free entry. */
-    int threads;              /* the most to use */
-    int serial;               /* 1 runs the plain time-varying filter alone, as a check */
-    int stop;                 /* another thread may set this to end the call */
-    const int *offsets_of;    /* optional: for each run, which set of offsets in theta it has; else its own */
-    const double *rounding;   /* optional: for each output, a variance that adds to every squared residual,
-                                 so that data without noise still have an optimum */
-} sg_problem;
-
-typedef struct {
-    double *theta;            /* PARAMETERS values, then an offset for each output of each run */
-    double *gradient;         /* room for [2][free_count]; the first receives the gradient */
-    double *matrix;           /* room for [3][free_count][free_count]; the first receives the Gauss-Newton
-                                 matrix, and for IPI the second the covariance of the gradient */
-    double *states;           /* [run_count][STATES]: the initial states that were found */
-    double value;             /* minus the log-likelihood; for IPI, count/2 * log(mean |eps|^2) */
-    double loglike;           /* NaN if IPI could not give it in passing */
-    double squares;           /* the sum of squared standardised innovations, the start's prior included */
-    double start_misfit;      /* for IPI, the chi-square of the start under the stationary distribution */
-    double count;             /* the number of measured values */
-    double work;              /* a rough count of the nanoseconds that the samples took */
-    int has_spread;           /* 1 if the covariance of the gradient was filled in */
-    int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
-    int64_t loudest[2];       /* the run and, to within 8 samples, the place of the largest innovations */
-} sg_point;
-
-/* The size of the scratch memory that the functions below need. It may hold anything on entry. */
-size_t sg_workspace_bytes(int threads);
-
-/* The criterion, its gradient and its Gauss-Newton matrix at point->theta. Returns a status. */
-int sg_evaluate(const sg_problem *problem, sg_point *point, void *workspace);
-
-/* The next three write [1 + count][size] numbers: values, then derivatives by each of the first `count`
- * parameters, where count is PARAMETERS or 0. Matrices follow each other, row by row. */
-
-/* F, B, Gamma, H, D, the intensities, R and the delays. */
-void sg_continuous(const double *theta, double dt, int count, double *out, void *workspace);
-
-/* The derived quantities. */
-void sg_derived(const double *theta, int count, double *out);
-
-/* Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and the innovations' covariance. */
-int sg_discretize(const double *theta, double dt, int count, double *out, void *workspace);
-
-/* Outputs as estimated from the samples up to `horizon` before each: 0 filters, and -1 smooths.
- * theta ends in this run's offsets, and `start` is its initial state. mean and deviation are
- * [samples][OUTPUTS], states is [samples][STATES], and smoothing needs [samples][OUTPUTS][STATES + 2] of
- * `trail`. The deviation includes sample noise only in a prediction. */
-int sg_estimate(const sg_problem *problem, const double *theta, const double *start, int64_t horizon,
-                double *mean, double *deviation, double *states, double *trail, void *workspace);
-
-/* Samples [from, to) of a simulated run, into y[to - from][OUTPUTS]. `state` carries over between calls.
- * `normal` has [to - from][STATES + OUTPUTS] standard normal draws, or is NULL for no noise. */
-int sg_simulate(const sg_problem *problem, const double *theta, double *state, int64_t from, int64_t to,
-                const double *normal, double *y, void *workspace);
-
-/* ---- Vector lanes ---- */
-
-#if defined(__AVX512F__)
-#define LANES 8
-#elif defined(__AVX__)
-#define LANES 4
-#else
-#define LANES 2 /* NEON, SSE2 */
-#endif
-
-#define INLINE static inline __attribute__((always_inline, unused))
-#define ROUTINE static __attribute__((noinline, unused))
-#define UNROLLED _Pragma("GCC unroll 128")
-#define EACH(i, count) for (int i = 0; i < (count); i++)
-#define ROOM(count) ((count) > 0 ? (count) : 1)
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-
-typedef double vec __attribute__((vector_size(8 * LANES)));
-typedef int64_t mask __attribute__((vector_size(8 * LANES)));
-static const vec ZERO = {0};
-
-INLINE double total_of(vec v) {
-    double sum = 0;
-    UNROLLED EACH(lane, LANES) sum += v[lane];
-    return sum;
-}
-
-/* A dual number has its value in lane 0 and, in the other lanes, its derivatives in one group of
- * directions. Sums of duals, and their multiples by a double, are plain vector arithmetic. */
-typedef vec dual;
-#define PER_GROUP (LANES - 1)
-
-INLINE dual constant(double value) { return (dual){value}; }
-INLINE vec slopes(dual a) { return (vec)((mask)a & ~(mask){-1}); }
-INLINE dual pack(double value, vec d) { d[0] = value; return d; }
-INLINE dual mul(dual a, dual b) { return a * b[0] + slopes(b) * a[0]; }
-INLINE dual reciprocal(dual a) { const double r = 1 / a[0]; return pack(r, a * -r * r); }
-INLINE dual root(dual a) { const double r = sqrt(a[0]); return r > 0 ? pack(r, a * (0.5 / r)) : ZERO; }
-
-/* A value that is itself direction number `direction`, as group `group` sees it. */
-INLINE dual seeded(double value, int direction, int group) {
-    dual a = constant(value);
-    if (direction / PER_GROUP == group) a[1 + direction % PER_GROUP] = 1;
-    return a;
-}
-
-/* Decayed transients would otherwise linger as subnormal numbers, which are slow on x86. */
-#ifdef __SSE2__
-INLINE unsigned flush_subnormals(void) {
-    const unsigned mode = __builtin_ia32_stmxcsr();
-    __builtin_ia32_ldmxcsr(mode | 0x8040);
-    return mode;
-}
-INLINE void restore_subnormals(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-#else
-INLINE unsigned flush_subnormals(void) { return 0; }
-INLINE void restore_subnormals(unsigned mode) { (void)mode; }
-#endif
-
-INLINE void *aligned(void *memory) { return (char *)memory + (-(uintptr_t)memory & 63); }
-
-/* ---- The model. Every formula in this section is printed from the SymPy derivation. ----
+/* ---- The continuous model ----
  *
  *   dx/dt = F x + B u(t - delay) + Gamma w,   y = H x + D u(t - delay) + offset + v,   var v = R
  *
- * d_x holds the derivatives of x. A channel is one input with one delay.
+ * Every formula from here on is printed from SymPy, and is followed by its sensitivity: d_x is a vector of the
+ * derivatives of x by the parameters. A `dual` holds both; UNPACK(x, dual) declares x and d_x, and pack joins them.
  */
-enum {
-    PARAMETERS = 3,
-    DERIVED = 2,
-    STATES = 8,
-    OUTPUTS = 1,
-    CHANNELS = 1,
-    NOISES = 0,
-    STAR = 8,
-    BLOCKS = 1,
-    LARGEST_BLOCK = 8,
-    SEEDS = 8,
-    TERMS = 40,
-    KEPT = 3,
-    SPARSE = 1,
-    FEEDTHROUGH = 0,
-    TAPS_EACH = 1,
-};
-static const int CHANNEL_INPUT[] __attribute__((unused)) = { 0 };
-static const int DELAYED[] __attribute__((unused)) = { 0 };
-static const int SAMPLED[] __attribute__((unused)) = { 0, 0, 0, 0, 0, 0, 0, 0 };
-static const int SEED_COLUMN[] __attribute__((unused)) = { 0, 1, 2, 3, 4, 5, 6, 7 };
-static const int BLOCK_STATES[] __attribute__((unused)) = { 0, 1, 2, 3, 4, 5, 6, 7 };
-static const int BLOCK_START[] __attribute__((unused)) = { 0, 8 };
-#define SMALL  /* marks loops over the states that are worth unrolling */
-
-typedef dual matrix[STATES][STATES];
-
-typedef struct {
-    matrix F, drive; /* the Gram integrals are those of phi * drive * phi' */
-    dual B[ROOM(CHANNELS)][STATES], Gamma[ROOM(NOISES)][STATES]; /* by column */
-    dual H[OUTPUTS][STATES], D[OUTPUTS][ROOM(CHANNELS)];
-    dual intensity[ROOM(NOISES)], R[OUTPUTS], delay[ROOM(CHANNELS)];
-    dual kept[ROOM(KEPT)]; /* coefficients that later formulas use */
-} continuous;
-
-/* The fundamental functions of one interval. The columns are SEEDS responses (less their value at 0),
- * then each channel's response to a step, then to a ramp. */
-typedef struct {
-    dual column[SEEDS + 2 * CHANNELS][STATES];
-    matrix gram;
-} fundamentals;
 
 /* (15), (16): 2 operations */
-ROUTINE void continuous_model(const dual *theta, double T, continuous *m) {
-    (void)theta, (void)T;
-    memset(m, 0, sizeof *m);
-    const vec d_p_a0 = theta[0]; const double p_a0 = d_p_a0[0];
-    const vec d_p_a1 = theta[1]; const double p_a1 = d_p_a1[0];
-    const vec d_p_R_d = theta[2]; const double p_R_d = d_p_R_d[0];
-    const double a_1 = 2.0*p_a0;
-    const vec d_a_1 = 2.0*d_p_a0;
-    m->F[0][1] = constant(1.0);
-    m->F[1][0] = pack(-a_1, -d_a_1);
-    m->F[1][1] = pack(-p_a1, -d_p_a1);
-    m->F[1][2] = pack(p_a0, d_p_a0);
-    m->F[2][3] = constant(1.0);
-    m->F[3][0] = pack(p_a0, d_p_a0);
-    m->F[3][2] = pack(-a_1, -d_a_1);
-    m->F[3][3] = pack(-p_a1, -d_p_a1);
-    m->F[3][4] = pack(p_a0, d_p_a0);
-    m->F[4][5] = constant(1.0);
-    m->F[5][2] = pack(p_a0, d_p_a0);
-    m->F[5][4] = pack(-a_1, -d_a_1);
-    m->F[5][5] = pack(-p_a1, -d_p_a1);
-    m->F[5][6] = pack(p_a0, d_p_a0);
-    m->F[6][7] = constant(1.0);
-    m->F[7][4] = pack(p_a0, d_p_a0);
-    m->F[7][6] = pack(-p_a0, -d_p_a0);
-    m->F[7][7] = pack(-p_a1, -d_p_a1);
-    m->B[0][1] = pack(p_a0, d_p_a0);
-    m->H[0][6] = constant(1.0);
-    m->R[0] = pack(p_R_d, d_p_R_d);
-    m->kept[0] = pack(p_a0, d_p_a0);
-    m->kept[1] = pack(p_a1, d_p_a1);
-    m->kept[2] = pack(a_1, d_a_1);
-}
-
-/* (18), as E = phi - I, which keeps its digits when the interval is short: 0 operations */
-INLINE void transition_matrix(const continuous *m, const fundamentals *f, matrix E) {
-    (void)m;
-    const vec d_phi11 = f->column[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = f->column[1][0]; const double phi12 = d_phi12[0];
-    const vec d_phi13 = f->column[2][0]; const double phi13 = d_phi13[0];
-    const vec d_phi14 = f->column[3][0]; const double phi14 = d_phi14[0];
-    const vec d_phi15 = f->column[4][0]; const double phi15 = d_phi15[0];
-    const vec d_phi16 = f->column[5][0]; const double phi16 = d_phi16[0];
-    const vec d_phi17 = f->column[6][0]; const double phi17 = d_phi17[0];
-    const vec d_phi18 = f->column[7][0]; const double phi18 = d_phi18[0];
-    const vec d_phi21 = f->column[0][1]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = f->column[1][1]; const double phi22 = d_phi22[0];
-    const vec d_phi23 = f->column[2][1]; const double phi23 = d_phi23[0];
-    const vec d_phi24 = f->column[3][1]; const double phi24 = d_phi24[0];
-    const vec d_phi25 = f->column[4][1]; const double phi25 = d_phi25[0];
-    const vec d_phi26 = f->column[5][1]; const double phi26 = d_phi26[0];
-    const vec d_phi27 = f->column[6][1]; const double phi27 = d_phi27[0];
-    const vec d_phi28 = f->column[7][1]; const double phi28 = d_phi28[0];
-    const vec d_phi31 = f->column[0][2]; const double phi31 = d_phi31[0];
-    const vec d_phi32 = f->column[1][2]; const double phi32 = d_phi32[0];
-    const vec d_phi33 = f->column[2][2]; const double phi33 = d_phi33[0];
-    const vec d_phi34 = f->column[3][2]; const double phi34 = d_phi34[0];
-    const vec d_phi35 = f->column[4][2]; const double phi35 = d_phi35[0];
-    const vec d_phi36 = f->column[5][2]; const double phi36 = d_phi36[0];
-    const vec d_phi37 = f->column[6][2]; const double phi37 = d_phi37[0];
-    const vec d_phi38 = f->column[7][2]; const double phi38 = d_phi38[0];
-    const vec d_phi41 = f->column[0][3]; const double phi41 = d_phi41[0];
-    const vec d_phi42 = f->column[1][3]; const double phi42 = d_phi42[0];
-    const vec d_phi43 = f->column[2][3]; const double phi43 = d_phi43[0];
-    const vec d_phi44 = f->column[3][3]; const double phi44 = d_phi44[0];
-    const vec d_phi45 = f->column[4][3]; const double phi45 = d_phi45[0];
-    const vec d_phi46 = f->column[5][3]; const double phi46 = d_phi46[0];
-    const vec d_phi47 = f->column[6][3]; const double phi47 = d_phi47[0];
-    const vec d_phi48 = f->column[7][3]; const double phi48 = d_phi48[0];
-    const vec d_phi51 = f->column[0][4]; const double phi51 = d_phi51[0];
-    const vec d_phi52 = f->column[1][4]; const double phi52 = d_phi52[0];
-    const vec d_phi53 = f->column[2][4]; const double phi53 = d_phi53[0];
-    const vec d_phi54 = f->column[3][4]; const double phi54 = d_phi54[0];
-    const vec d_phi55 = f->column[4][4]; const double phi55 = d_phi55[0];
-    const vec d_phi56 = f->column[5][4]; const double phi56 = d_phi56[0];
-    const vec d_phi57 = f->column[6][4]; const double phi57 = d_phi57[0];
-    const vec d_phi58 = f->column[7][4]; const double phi58 = d_phi58[0];
-    const vec d_phi61 = f->column[0][5]; const double phi61 = d_phi61[0];
-    const vec d_phi62 = f->column[1][5]; const double phi62 = d_phi62[0];
-    const vec d_phi63 = f->column[2][5]; const double phi63 = d_phi63[0];
-    const vec d_phi64 = f->column[3][5]; const double phi64 = d_phi64[0];
-    const vec d_phi65 = f->column[4][5]; const double phi65 = d_phi65[0];
-    const vec d_phi66 = f->column[5][5]; const double phi66 = d_phi66[0];
-    const vec d_phi67 = f->column[6][5]; const double phi67 = d_phi67[0];
-    const vec d_phi68 = f->column[7][5]; const double phi68 = d_phi68[0];
-    const vec d_phi71 = f->column[0][6]; const double phi71 = d_phi71[0];
-    const vec d_phi72 = f->column[1][6]; const double phi72 = d_phi72[0];
-    const vec d_phi73 = f->column[2][6]; const double phi73 = d_phi73[0];
-    const vec d_phi74 = f->column[3][6]; const double phi74 = d_phi74[0];
-    const vec d_phi75 = f->column[4][6]; const double phi75 = d_phi75[0];
-    const vec d_phi76 = f->column[5][6]; const double phi76 = d_phi76[0];
-    const vec d_phi77 = f->column[6][6]; const double phi77 = d_phi77[0];
-    const vec d_phi78 = f->column[7][6]; const double phi78 = d_phi78[0];
-    const vec d_phi81 = f->column[0][7]; const double phi81 = d_phi81[0];
-    const vec d_phi82 = f->column[1][7]; const double phi82 = d_phi82[0];
-    const vec d_phi83 = f->column[2][7]; const double phi83 = d_phi83[0];
-    const vec d_phi84 = f->column[3][7]; const double phi84 = d_phi84[0];
-    const vec d_phi85 = f->column[4][7]; const double phi85 = d_phi85[0];
-    const vec d_phi86 = f->column[5][7]; const double phi86 = d_phi86[0];
-    const vec d_phi87 = f->column[6][7]; const double phi87 = d_phi87[0];
-    const vec d_phi88 = f->column[7][7]; const double phi88 = d_phi88[0];
-    E[0][0] = pack(phi11, d_phi11);
-    E[0][1] = pack(phi12, d_phi12);
-    E[0][2] = pack(phi13, d_phi13);
-    E[0][3] = pack(phi14, d_phi14);
-    E[0][4] = pack(phi15, d_phi15);
-    E[0][5] = pack(phi16, d_phi16);
-    E[0][6] = pack(phi17, d_phi17);
-    E[0][7] = pack(phi18, d_phi18);
-    E[1][0] = pack(phi21, d_phi21);
-    E[1][1] = pack(phi22, d_phi22);
-    E[1][2] = pack(phi23, d_phi23);
-    E[1][3] = pack(phi24, d_phi24);
-    E[1][4] = pack(phi25, d_phi25);
-    E[1][5] = pack(phi26, d_phi26);
-    E[1][6] = pack(phi27, d_phi27);
-    E[1][7] = pack(phi28, d_phi28);
-    E[2][0] = pack(phi31, d_phi31);
-    E[2][1] = pack(phi32, d_phi32);
-    E[2][2] = pack(phi33, d_phi33);
-    E[2][3] = pack(phi34, d_phi34);
-    E[2][4] = pack(phi35, d_phi35);
-    E[2][5] = pack(phi36, d_phi36);
-    E[2][6] = pack(phi37, d_phi37);
-    E[2][7] = pack(phi38, d_phi38);
-    E[3][0] = pack(phi41, d_phi41);
-    E[3][1] = pack(phi42, d_phi42);
-    E[3][2] = pack(phi43, d_phi43);
-    E[3][3] = pack(phi44, d_phi44);
-    E[3][4] = pack(phi45, d_phi45);
-    E[3][5] = pack(phi46, d_phi46);
-    E[3][6] = pack(phi47, d_phi47);
-    E[3][7] = pack(phi48, d_phi48);
-    E[4][0] = pack(phi51, d_phi51);
-    E[4][1] = pack(phi52, d_phi52);
-    E[4][2] = pack(phi53, d_phi53);
-    E[4][3] = pack(phi54, d_phi54);
-    E[4][4] = pack(phi55, d_phi55);
-    E[4][5] = pack(phi56, d_phi56);
-    E[4][6] = pack(phi57, d_phi57);
-    E[4][7] = pack(phi58, d_phi58);
-    E[5][0] = pack(phi61, d_phi61);
-    E[5][1] = pack(phi62, d_phi62);
-    E[5][2] = pack(phi63, d_phi63);
-    E[5][3] = pack(phi64, d_phi64);
-    E[5][4] = pack(phi65, d_phi65);
-    E[5][5] = pack(phi66, d_phi66);
-    E[5][6] = pack(phi67, d_phi67);
-    E[5][7] = pack(phi68, d_phi68);
-    E[6][0] = pack(phi71, d_phi71);
-    E[6][1] = pack(phi72, d_phi72);
-    E[6][2] = pack(phi73, d_phi73);
-    E[6][3] = pack(phi74, d_phi74);
-    E[6][4] = pack(phi75, d_phi75);
-    E[6][5] = pack(phi76, d_phi76);
-    E[6][6] = pack(phi77, d_phi77);
-    E[6][7] = pack(phi78, d_phi78);
-    E[7][0] = pack(phi81, d_phi81);
-    E[7][1] = pack(phi82, d_phi82);
-    E[7][2] = pack(phi83, d_phi83);
-    E[7][3] = pack(phi84, d_phi84);
-    E[7][4] = pack(phi85, d_phi85);
-    E[7][5] = pack(phi86, d_phi86);
-    E[7][6] = pack(phi87, d_phi87);
-    E[7][7] = pack(phi88, d_phi88);
-}
-
-/* (22): 0 operations */
-INLINE void noise_covariance(const continuous *m, const fundamentals *f, double T, matrix Q) {
-    (void)m, (void)f, (void)T, (void)Q;
-    /* nothing to do */
-}
-
-/* out = F x: 76 operations */
-INLINE void rate_of_change(const continuous *m, const dual *x, dual *out) {
-    (void)m, (void)x;
-    const vec d_p_a0 = m->kept[0]; const double p_a0 = d_p_a0[0];
-    const vec d_p_a1 = m->kept[1]; const double p_a1 = d_p_a1[0];
-    const vec d_a_1 = m->kept[2]; const double a_1 = d_a_1[0];
-    const vec d_x1 = x[0]; const double x1 = d_x1[0];
-    const vec d_x2 = x[1]; const double x2 = d_x2[0];
-    const vec d_x3 = x[2]; const double x3 = d_x3[0];
-    const vec d_x4 = x[3]; const double x4 = d_x4[0];
-    const vec d_x5 = x[4]; const double x5 = d_x5[0];
-    const vec d_x6 = x[5]; const double x6 = d_x6[0];
-    const vec d_x7 = x[6]; const double x7 = d_x7[0];
-    const vec d_x8 = x[7]; const double x8 = d_x8[0];
-    out[0] = pack(x2, d_x2);
-    out[1] = pack(p_a0*x3 - p_a1*x2 - a_1*x1, p_a0*d_x3 + d_p_a0*x3 - p_a1*d_x2 - a_1*d_x1 - d_p_a1*x2 - d_a_1*x1);
-    out[2] = pack(x4, d_x4);
-    out[3] = pack(p_a0*x1 + p_a0*x5 - p_a1*x4 - a_1*x3, p_a0*d_x1 + p_a0*d_x5 + d_p_a0*x1 + d_p_a0*x5 - p_a1*d_x4 - a_1*d_x3 - d_p_a1*x4 - d_a_1*x3);
-    out[4] = pack(x6, d_x6);
-    out[5] = pack(p_a0*x3 + p_a0*x7 - p_a1*x6 - a_1*x5, p_a0*d_x3 + p_a0*d_x7 + d_p_a0*x3 + d_p_a0*x7 - p_a1*d_x6 - a_1*d_x5 - d_p_a1*x6 - d_a_1*x5);
-    out[6] = pack(x8, d_x8);
-    out[7] = pack(p_a0*x5 - p_a0*x7 - p_a1*x8, p_a0*d_x5 + d_p_a0*x5 - p_a0*d_x7 - p_a1*d_x8 - d_p_a0*x7 - d_p_a1*x8);
-}
-
-/* out = E x, the filter's time step (20): 368 operations */
-ROUTINE void change_over(const matrix E, const dual *x, dual *out) {
-    const vec d_phi11 = E[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = E[0][1]; const double phi12 = d_phi12[0];
-    const vec d_phi13 = E[0][2]; const double phi13 = d_phi13[0];
-    const vec d_phi14 = E[0][3]; const double phi14 = d_phi14[0];
-    const vec d_phi15 = E[0][4]; const double phi15 = d_phi15[0];
-    const vec d_phi16 = E[0][5]; const double phi16 = d_phi16[0];
-    const vec d_phi17 = E[0][6]; const double phi17 = d_phi17[0];
-    const vec d_phi18 = E[0][7]; const double phi18 = d_phi18[0];
-    const vec d_phi21 = E[1][0]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = E[1][1]; const double phi22 = d_phi22[0];
-    const vec d_phi23 = E[1][2]; const double phi23 = d_phi23[0];
-    const vec d_phi24 = E[1][3]; const double phi24 = d_phi24[0];
-    const vec d_phi25 = E[1][4]; const double phi25 = d_phi25[0];
-    const vec d_phi26 = E[1][5]; const double phi26 = d_phi26[0];
-    const vec d_phi27 = E[1][6]; const double phi27 = d_phi27[0];
-    const vec d_phi28 = E[1][7]; const double phi28 = d_phi28[0];
-    const vec d_phi31 = E[2][0]; const double phi31 = d_phi31[0];
-    const vec d_phi32 = E[2][1]; const double phi32 = d_phi32[0];
-    const vec d_phi33 = E[2][2]; const double phi33 = d_phi33[0];
-    const vec d_phi34 = E[2][3]; const double phi34 = d_phi34[0];
-    const vec d_phi35 = E[2][4]; const double phi35 = d_phi35[0];
-    const vec d_phi36 = E[2][5]; const double phi36 = d_phi36[0];
-    const vec d_phi37 = E[2][6]; const double phi37 = d_phi37[0];
-    const vec d_phi38 = E[2][7]; const double phi38 = d_phi38[0];
-    const vec d_phi41 = E[3][0]; const double phi41 = d_phi41[0];
-    const vec d_phi42 = E[3][1]; const double phi42 = d_phi42[0];
-    const vec d_phi43 = E[3][2]; const double phi43 = d_phi43[0];
-    const vec d_phi44 = E[3][3]; const double phi44 = d_phi44[0];
-    const vec d_phi45 = E[3][4]; const double phi45 = d_phi45[0];
-    const vec d_phi46 = E[3][5]; const double phi46 = d_phi46[0];
-    const vec d_phi47 = E[3][6]; const double phi47 = d_phi47[0];
-    const vec d_phi48 = E[3][7]; const double phi48 = d_phi48[0];
-    const vec d_phi51 = E[4][0]; const double phi51 = d_phi51[0];
-    const vec d_phi52 = E[4][1]; const double phi52 = d_phi52[0];
-    const vec d_phi53 = E[4][2]; const double phi53 = d_phi53[0];
-    const vec d_phi54 = E[4][3]; const double phi54 = d_phi54[0];
-    const vec d_phi55 = E[4][4]; const double phi55 = d_phi55[0];
-    const vec d_phi56 = E[4][5]; const double phi56 = d_phi56[0];
-    const vec d_phi57 = E[4][6]; const double phi57 = d_phi57[0];
-    const vec d_phi58 = E[4][7]; const double phi58 = d_phi58[0];
-    const vec d_phi61 = E[5][0]; const double phi61 = d_phi61[0];
-    const vec d_phi62 = E[5][1]; const double phi62 = d_phi62[0];
-    const vec d_phi63 = E[5][2]; const double phi63 = d_phi63[0];
-    const vec d_phi64 = E[5][3]; const double phi64 = d_phi64[0];
-    const vec d_phi65 = E[5][4]; const double phi65 = d_phi65[0];
-    const vec d_phi66 = E[5][5]; const double phi66 = d_phi66[0];
-    const vec d_phi67 = E[5][6]; const double phi67 = d_phi67[0];
-    const vec d_phi68 = E[5][7]; const double phi68 = d_phi68[0];
-    const vec d_phi71 = E[6][0]; const double phi71 = d_phi71[0];
-    const vec d_phi72 = E[6][1]; const double phi72 = d_phi72[0];
-    const vec d_phi73 = E[6][2]; const double phi73 = d_phi73[0];
-    const vec d_phi74 = E[6][3]; const double phi74 = d_phi74[0];
-    const vec d_phi75 = E[6][4]; const double phi75 = d_phi75[0];
-    const vec d_phi76 = E[6][5]; const double phi76 = d_phi76[0];
-    const vec d_phi77 = E[6][6]; const double phi77 = d_phi77[0];
-    const vec d_phi78 = E[6][7]; const double phi78 = d_phi78[0];
-    const vec d_phi81 = E[7][0]; const double phi81 = d_phi81[0];
-    const vec d_phi82 = E[7][1]; const double phi82 = d_phi82[0];
-    const vec d_phi83 = E[7][2]; const double phi83 = d_phi83[0];
-    const vec d_phi84 = E[7][3]; const double phi84 = d_phi84[0];
-    const vec d_phi85 = E[7][4]; const double phi85 = d_phi85[0];
-    const vec d_phi86 = E[7][5]; const double phi86 = d_phi86[0];
-    const vec d_phi87 = E[7][6]; const double phi87 = d_phi87[0];
-    const vec d_phi88 = E[7][7]; const double phi88 = d_phi88[0];
-    const vec d_x1 = x[0]; const double x1 = d_x1[0];
-    const vec d_x2 = x[1]; const double x2 = d_x2[0];
-    const vec d_x3 = x[2]; const double x3 = d_x3[0];
-    const vec d_x4 = x[3]; const double x4 = d_x4[0];
-    const vec d_x5 = x[4]; const double x5 = d_x5[0];
-    const vec d_x6 = x[5]; const double x6 = d_x6[0];
-    const vec d_x7 = x[6]; const double x7 = d_x7[0];
-    const vec d_x8 = x[7]; const double x8 = d_x8[0];
-    out[0] = pack(phi11*x1 + phi12*x2 + phi13*x3 + phi14*x4 + phi15*x5 + phi16*x6 + phi17*x7 + phi18*x8, d_phi11*x1 + d_phi12*x2 + d_phi13*x3 + d_phi14*x4 + d_phi15*x5 + d_phi16*x6 + d_phi17*x7 + d_phi18*x8 + d_x1*phi11 + d_x2*phi12 + d_x3*phi13 + d_x4*phi14 + d_x5*phi15 + d_x6*phi16 + d_x7*phi17 + d_x8*phi18);
-    out[1] = pack(phi21*x1 + phi22*x2 + phi23*x3 + phi24*x4 + phi25*x5 + phi26*x6 + phi27*x7 + phi28*x8, d_phi21*x1 + d_phi22*x2 + d_phi23*x3 + d_phi24*x4 + d_phi25*x5 + d_phi26*x6 + d_phi27*x7 + d_phi28*x8 + d_x1*phi21 + d_x2*phi22 + d_x3*phi23 + d_x4*phi24 + d_x5*phi25 + d_x6*phi26 + d_x7*phi27 + d_x8*phi28);
-    out[2] = pack(phi31*x1 + phi32*x2 + phi33*x3 + phi34*x4 + phi35*x5 + phi36*x6 + phi37*x7 + phi38*x8, d_phi31*x1 + d_phi32*x2 + d_phi33*x3 + d_phi34*x4 + d_phi35*x5 + d_phi36*x6 + d_phi37*x7 + d_phi38*x8 + d_x1*phi31 + d_x2*phi32 + d_x3*phi33 + d_x4*phi34 + d_x5*phi35 + d_x6*phi36 + d_x7*phi37 + d_x8*phi38);
-    out[3] = pack(phi41*x1 + phi42*x2 + phi43*x3 + phi44*x4 + phi45*x5 + phi46*x6 + phi47*x7 + phi48*x8, d_phi41*x1 + d_phi42*x2 + d_phi43*x3 + d_phi44*x4 + d_phi45*x5 + d_phi46*x6 + d_phi47*x7 + d_phi48*x8 + d_x1*phi41 + d_x2*phi42 + d_x3*phi43 + d_x4*phi44 + d_x5*phi45 + d_x6*phi46 + d_x7*phi47 + d_x8*phi48);
-    out[4] = pack(phi51*x1 + phi52*x2 + phi53*x3 + phi54*x4 + phi55*x5 + phi56*x6 + phi57*x7 + phi58*x8, d_phi51*x1 + d_phi52*x2 + d_phi53*x3 + d_phi54*x4 + d_phi55*x5 + d_phi56*x6 + d_phi57*x7 + d_phi58*x8 + d_x1*phi51 + d_x2*phi52 + d_x3*phi53 + d_x4*phi54 + d_x5*phi55 + d_x6*phi56 + d_x7*phi57 + d_x8*phi58);
-    out[5] = pack(phi61*x1 + phi62*x2 + phi63*x3 + phi64*x4 + phi65*x5 + phi66*x6 + phi67*x7 + phi68*x8, d_phi61*x1 + d_phi62*x2 + d_phi63*x3 + d_phi64*x4 + d_phi65*x5 + d_phi66*x6 + d_phi67*x7 + d_phi68*x8 + d_x1*phi61 + d_x2*phi62 + d_x3*phi63 + d_x4*phi64 + d_x5*phi65 + d_x6*phi66 + d_x7*phi67 + d_x8*phi68);
-    out[6] = pack(phi71*x1 + phi72*x2 + phi73*x3 + phi74*x4 + phi75*x5 + phi76*x6 + phi77*x7 + phi78*x8, d_phi71*x1 + d_phi72*x2 + d_phi73*x3 + d_phi74*x4 + d_phi75*x5 + d_phi76*x6 + d_phi77*x7 + d_phi78*x8 + d_x1*phi71 + d_x2*phi72 + d_x3*phi73 + d_x4*phi74 + d_x5*phi75 + d_x6*phi76 + d_x7*phi77 + d_x8*phi78);
-    out[7] = pack(phi81*x1 + phi82*x2 + phi83*x3 + phi84*x4 + phi85*x5 + phi86*x6 + phi87*x7 + phi88*x8, d_phi81*x1 + d_phi82*x2 + d_phi83*x3 + d_phi84*x4 + d_phi85*x5 + d_phi86*x6 + d_phi87*x7 + d_phi88*x8 + d_x1*phi81 + d_x2*phi82 + d_x3*phi83 + d_x4*phi84 + d_x5*phi85 + d_x6*phi86 + d_x7*phi87 + d_x8*phi88);
-}
-
-/* Row j of H x */
-INLINE dual observe(const continuous *m, int j, const dual *x) {
-    dual y = ZERO;
-    (void)m, (void)x;
-    if (j == 0) {
-        const vec d_x7 = x[6]; const double x7 = d_x7[0];
-        y = pack(x7, d_x7);
-    }
-    return y;
+ROUTINE void continuous_model(const dual *theta, double T, continuous *model) {
+    memset(model, 0, sizeof *model);
+    UNPACK(a0, theta[0]);
+    UNPACK(a1, theta[1]);
+    UNPACK(R_d, theta[2]);
+    const double a_1 = 2.0*a0;
+    const vec d_a_1 = 2.0*d_a0;
+    model->F[0][1] = constant(1.0);
+    model->F[1][0] = pack(-a_1, -d_a_1);
+    model->F[1][1] = pack(-a1, -d_a1);
+    model->F[1][2] = pack(a0, d_a0);
+    model->F[2][3] = constant(1.0);
+    model->F[3][0] = pack(a0, d_a0);
+    model->F[3][2] = pack(-a_1, -d_a_1);
+    model->F[3][3] = pack(-a1, -d_a1);
+    model->F[3][4] = pack(a0, d_a0);
+    model->F[4][5] = constant(1.0);
+    model->F[5][2] = pack(a0, d_a0);
+    model->F[5][4] = pack(-a_1, -d_a_1);
+    model->F[5][5] = pack(-a1, -d_a1);
+    model->F[5][6] = pack(a0, d_a0);
+    model->F[6][7] = constant(1.0);
+    model->F[7][4] = pack(a0, d_a0);
+    model->F[7][6] = pack(-a0, -d_a0);
+    model->F[7][7] = pack(-a1, -d_a1);
+    model->B[0][1] = pack(a0, d_a0);
+    model->H[0][6] = constant(1.0);
+    model->R[0] = pack(R_d, d_R_d);
+    model->coefficient[0] = pack(a0, d_a0);
+    model->coefficient[1] = pack(a1, d_a1);
+    model->coefficient[2] = pack(a_1, d_a_1);
 }
 
 ROUTINE void derived_quantities(const dual *theta, dual *out) {
-    (void)theta, (void)out;
-    const vec d_p_a0 = theta[0]; const double p_a0 = d_p_a0[0];
-    const vec d_p_a1 = theta[1]; const double p_a1 = d_p_a1[0];
-    const double derived_4 = sqrt(p_a0);
-    const vec d_derived_4 = (0.5)*d_p_a0/sqrt(p_a0);
-    const double derived_5 = (0.5)*p_a1/sqrt(p_a0);
-    const vec d_derived_5 = (0.5)*d_p_a1/sqrt(p_a0) - 0.25*p_a1*d_p_a0/pow(p_a0, 1.5);
-    out[0] = pack(derived_4, d_derived_4);
-    out[1] = pack(derived_5, d_derived_5);
+    UNPACK(a0, theta[0]);
+    UNPACK(a1, theta[1]);
+    const double wn = sqrt(a0);
+    const vec d_wn = 0.5*d_a0/sqrt(a0);
+    const double zeta = 0.5*a1/sqrt(a0);
+    const vec d_zeta = 0.5*d_a1/sqrt(a0) - 0.25*a1*d_a0/pow(a0, 1.5);
+    out[0] = pack(wn, d_wn);
+    out[1] = pack(zeta, d_zeta);
 }
 
-/* ---- Small dense algebra ---- */
-
-typedef double plain[STATES][STATES];
-#define FOREVER ((int64_t)1 << 46)
-
-INLINE void values_of(const matrix a, plain out) { EACH(i, STATES) EACH(j, STATES) out[i][j] = a[i][j][0]; }
-
-ROUTINE void plain_product(plain a, plain b, plain out) {
-    enum { PART = STATES >= 4 && LANES >= 4 ? 4 : STATES >= 2 ? 2 : 1 };
-    typedef double part __attribute__((vector_size(8 * PART)));
-    plain c;
-    EACH(i, STATES) UNROLLED EACH(p, (STATES + PART - 1) / PART) {
-        const int j = MIN(p * PART, STATES - PART); /* the last two parts may overlap */
-        part sum = {0}, row;
-        SMALL EACH(k, STATES) memcpy(&row, &b[k][j], sizeof row), sum += a[i][k] * row;
-        memcpy(&c[i][j], &sum, sizeof sum);
-    }
-    memcpy(out, c, sizeof c);
+/* out = F x: 76 operations */
+INLINE void rate_of_change(const continuous *model, const dual *x, dual *out) {
+    UNPACK(a0, model->coefficient[0]);
+    UNPACK(a1, model->coefficient[1]);
+    UNPACK(a_1, model->coefficient[2]);
+    UNPACK(x1, x[0]);
+    UNPACK(x2, x[1]);
+    UNPACK(x3, x[2]);
+    UNPACK(x4, x[3]);
+    UNPACK(x5, x[4]);
+    UNPACK(x6, x[5]);
+    UNPACK(x7, x[6]);
+    UNPACK(x8, x[7]);
+    out[0] = pack(x2, d_x2);
+    out[1] = pack(a0*x3 - a1*x2 - a_1*x1, a0*d_x3 + d_a0*x3 - a1*d_x2 - a_1*d_x1 - d_a1*x2 - d_a_1*x1);
+    out[2] = pack(x4, d_x4);
+    out[3] = pack(a0*x1 + a0*x5 - a1*x4 - a_1*x3, a0*d_x1 + a0*d_x5 + d_a0*x1 + d_a0*x5 - a1*d_x4 - a_1*d_x3 - d_a1*x4 - d_a_1*x3);
+    out[4] = pack(x6, d_x6);
+    out[5] = pack(a0*x3 + a0*x7 - a1*x6 - a_1*x5, a0*d_x3 + a0*d_x7 + d_a0*x3 + d_a0*x7 - a1*d_x6 - a_1*d_x5 - d_a1*x6 - d_a_1*x5);
+    out[6] = pack(x8, d_x8);
+    out[7] = pack(a0*x5 - a0*x7 - a1*x8, a0*d_x5 + d_a0*x5 - a0*d_x7 - a1*d_x8 - d_a0*x7 - d_a1*x8);
 }
 
-INLINE void plain_transpose(plain a, plain out) { EACH(i, STATES) EACH(j, STATES) out[i][j] = a[j][i]; }
-
-INLINE void plain_times(plain a, const double *x, double *out) {
-    EACH(i, STATES) {
-        out[i] = 0;
-        EACH(j, STATES) out[i] += a[i][j] * x[j];
-    }
-}
-
-INLINE double plain_dot(const double *a, const double *b) {
-    double sum = 0;
-    EACH(i, STATES) sum += a[i] * b[i];
-    return sum;
-}
-
-/* out = (I + C J)^-1, and the logarithm of its reciprocal determinant (NaN if that is negative).
- * Pivots are compared in the units that C gives the states. */
-ROUTINE double resolvent(plain C, plain J, plain out, int with_logarithm) {
-    double a[STATES][2 * STATES], unit[STATES], sign = 1, logarithm = 0;
-    plain_product(C, J, out);
-    EACH(i, STATES) {
-        unit[i] = fabs(C[i][i]) + 1e-300;
-        EACH(j, STATES) a[i][j] = out[i][j] + (i == j), a[i][STATES + j] = i == j;
-    }
-    EACH(k, STATES) {
-        int best = k;
-        for (int i = k + 1; i < STATES; i++)
-            if (a[i][k] * a[i][k] * unit[best] > a[best][k] * a[best][k] * unit[i]) best = i;
-        const double pivot = a[best][k], inverse = 1 / pivot;
-        double row[2 * STATES];
-        EACH(j, 2 * STATES) row[j] = a[best][j] * inverse, a[best][j] = a[k][j];
-        unit[best] = unit[k];
-        EACH(i, STATES) {
-            const double factor = a[i][k];
-            EACH(j, 2 * STATES) a[i][j] -= factor * row[j];
-        }
-        memcpy(a[k], row, sizeof row);
-        if ((best != k) != (pivot < 0)) sign = -sign;
-        if (with_logarithm) logarithm += log(fabs(pivot));
-    }
-    EACH(i, STATES) EACH(j, STATES) out[i][j] = a[i][STATES + j];
-    return sign > 0 ? logarithm : (double)NAN;
-}
-
-/* The number of steps after which powers of A have fallen below rounding: FOREVER if they never do,
- * and -1 if they grow. The sum of |b_ij b_ji| measures a matrix whatever the units of the states. */
-ROUTINE int64_t memory_of(const matrix A) {
-    plain b;
-    values_of(A, b);
-    for (int64_t steps = 1; steps < FOREVER; steps *= 2) {
-        double size = 0;
-        EACH(i, STATES) EACH(j, STATES) size += fabs(b[i][j] * b[j][i]);
-        if (!(size < 1e100)) return -1;
-        if (size < 1e-20) return (int64_t)((double)steps * MAX(0.5, -38 / log10(size + 1e-300))) + 2 * STATES;
-        plain_product(b, b, b);
-    }
-    return FOREVER;
-}
-
-/* out = a b', of which only the lower triangle is worked out if it is `symmetric`. */
-ROUTINE void times_transposed(const matrix a, const matrix b, matrix out, int symmetric) {
-    EACH(i, STATES) {
-        dual row[STATES], value[STATES];
-        UNROLLED EACH(k, STATES) row[k] = slopes(a[i][k]), value[k] = a[i][k][0] - ZERO;
-        EACH(j, symmetric ? i + 1 : STATES) {
-            dual left = ZERO, right = ZERO;
-            UNROLLED EACH(k, STATES) left += row[k] * b[j][k][0], right += b[j][k] * value[k];
-            out[i][j] = left + right;
-            if (symmetric) out[j][i] = out[i][j];
-        }
-    }
-}
-
-/* X = base + A X A', for a symmetric X. */
-ROUTINE void add_congruent(const matrix base, const matrix A, matrix X) {
-    matrix half, whole;
-    times_transposed(A, X, half, 0);
-    times_transposed(half, A, whole, 1);
-    EACH(i, STATES) EACH(j, STATES) X[i][j] = base[i][j] + whole[i][j];
-}
-
-/* X = the sum of A^t X A'^t over t < steps, by doubling. Terms past `memory` are negligible. */
-ROUTINE void gramian(const matrix A, matrix X, int64_t steps, int64_t memory) {
-    matrix power, mirror, total = {{{0}}};
-    const int whole = steps >= memory;
-    memcpy(power, A, sizeof power);
-    for (int64_t left = whole ? 2 * memory - 1 : steps; left > 1; left /= 2) {
-        if (!whole && left % 2) add_congruent(X, power, total);
-        add_congruent(X, power, X);
-        EACH(i, STATES) EACH(j, STATES) mirror[i][j] = power[j][i];
-        matrix square;
-        times_transposed(power, mirror, square, 0);
-        memcpy(power, square, sizeof power);
-    }
-    if (whole) return;
-    add_congruent(X, power, total);
-    memcpy(X, total, sizeof total);
-}
-
-/* The same over all t, at a third of the cost, for an A that has no derivatives. It overwrites A. */
-ROUTINE void fixed_gramian(plain A, matrix X, int64_t memory) {
-    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
-        matrix half;
-        EACH(i, STATES) EACH(j, STATES) {
-            dual sum = ZERO;
-            UNROLLED EACH(k, STATES) sum += A[j][k] * X[i][k];
-            half[j][i] = sum;
-        }
-        EACH(i, STATES) EACH(j, i + 1) {
-            dual sum = ZERO;
-            UNROLLED EACH(k, STATES) sum += A[j][k] * half[i][k];
-            X[j][i] = X[i][j] += sum;
-        }
-        plain_product(A, A, A);
-    }
-}
-
-/* The coefficients, from x^0 up, of det(x I - A) for the `size` states listed: Berkowitz's method,
- * which never divides. */
-ROUTINE void characteristic(const matrix A, const int *state, int size, dual *alpha) {
-    alpha[0] = constant(1);
-    EACH(k, size) {
-        dual column[STATES], next[STATES], moment[STATES + 1];
-        moment[0] = A[state[k]][state[k]];
-        EACH(i, k) column[i] = A[state[i]][state[k]];
-        EACH(power, k) {
-            moment[power + 1] = ZERO;
-            EACH(i, k) {
-                moment[power + 1] += mul(A[state[k]][state[i]], column[i]);
-                next[i] = ZERO;
-                EACH(j, k) next[i] += mul(A[state[i]][state[j]], column[j]);
-            }
-            memcpy(column, next, sizeof next);
-        }
-        dual grown[STATES + 1];
-        EACH(i, k + 2) {
-            grown[i] = i ? alpha[i - 1] : ZERO;
-            for (int j = i; j <= k; j++) grown[i] -= mul(moment[j - i], alpha[j]);
-        }
-        EACH(i, k + 2) alpha[i] = grown[i];
-    }
-}
-
-/* p = p * factor, for polynomials with `length` and `size` + 1 coefficients. */
-ROUTINE void convolve(dual *p, int length, const dual *factor, int size) {
-    for (int i = length + size - 1; i >= 0; i--) {
-        dual sum = ZERO;
-        for (int j = MAX(0, i - length + 1); j <= MIN(i, size); j++) sum += mul(factor[j], p[i - j]);
-        p[i] = sum;
-    }
-}
-
-/* ---- Fundamental functions, by a Taylor series over a short step and then doubling ---- */
-
-enum { FUNCTIONS = sizeof(fundamentals) / sizeof(dual), COLUMNS_OF_F = SEEDS + 2 * CHANNELS };
-
-typedef struct {
-    fundamentals term[TERMS]; /* term[k] multiplies (h / unit)^(k + 1) */
-    double unit, longest;     /* the series is exact to rounding for h up to `longest` */
-} series;
-
-/* (20): x <- x + E x + step * u + ramp * du/dt + noise of covariance Q. */
-typedef struct {
-    matrix E, Q;
-    dual step[ROOM(CHANNELS)][STATES], ramp[ROOM(CHANNELS)][STATES];
-} transition;
-
-/* A bound on |pole| * dt that does not depend on the units of the states. */
-ROUTINE double fastest_pole(const continuous *m, double dt) {
-    plain a, power;
-    double bound = 0;
-    EACH(i, STATES) EACH(j, STATES) power[i][j] = a[i][j] = fabs(m->F[i][j][0]) * dt;
-    for (int k = 1;; k++) {
-        double trace = 0;
-        EACH(i, STATES) trace += power[i][i];
-        const double radius = k == 1 ? trace : k == 2 ? sqrt(trace) : pow(trace, 1.0 / k);
-        if (!(radius <= bound)) bound = radius;
-        if (k == LARGEST_BLOCK || !(bound < 1e15)) return bound;
-        plain_product(power, a, power);
-    }
-}
-
-ROUTINE int expand(const continuous *m, double dt, series *s) {
-    const double speed = fastest_pole(m, dt);
-    if (!(speed < 1e15)) return SG_UNDEFINED;
-    s->longest = speed > 0 ? dt / speed : (double)INFINITY;
-    const double h = s->unit = MIN(dt, s->longest);
-    fundamentals *first = &s->term[0];
-    EACH(c, SEEDS) {
-        dual seed[STATES];
-        EACH(i, STATES) seed[i] = constant(SEED_COLUMN[i] == c ? h : 0);
-        rate_of_change(m, seed, first->column[c]);
-    }
-    EACH(c, CHANNELS) EACH(i, STATES) {
-        first->column[SEEDS + c][i] = m->B[c][i] * h;
-        first->column[SEEDS + CHANNELS + c][i] = ZERO;
-    }
-    EACH(i, STATES) EACH(j, STATES) first->gram[i][j] = m->drive[i][j] * h;
-    for (int k = 1; k < TERMS; k++) {
-        const fundamentals *last = &s->term[k - 1];
-        fundamentals *next = &s->term[k];
-        const double factor = h / (k + 1);
-        matrix half;
-        EACH(c, SEEDS + CHANNELS) rate_of_change(m, last->column[c], next->column[c]);
-        EACH(c, CHANNELS) memcpy(next->column[SEEDS + CHANNELS + c], last->column[SEEDS + c], sizeof half[0]);
-        EACH(c, COLUMNS_OF_F) EACH(i, STATES) next->column[c][i] *= factor;
-        EACH(i, STATES) rate_of_change(m, last->gram[i], half[i]);
-        EACH(i, STATES) EACH(j, STATES) next->gram[i][j] = (half[i][j] + half[j][i]) * factor;
-    }
-    return SG_OK;
-}
-
-/* X = base + Phi X Phi', for a symmetric X. */
-ROUTINE void propagate(const matrix E, const matrix base, matrix X) {
-    matrix half;
-    dual moved[STATES];
-    SMALL EACH(i, STATES) {
-        change_over(E, X[i], moved);
-        SMALL EACH(j, STATES) half[j][i] = X[i][j] + moved[j];
-    }
-    SMALL EACH(i, STATES) {
-        change_over(E, half[i], moved);
-        SMALL EACH(j, i + 1) X[i][j] = X[j][i] = base[i][j] + (half[i][j] + moved[j]);
-    }
-}
-
-INLINE int halvings_of(const series *s, double *interval) {
-    int count = 0;
-    for (; *interval > s->longest; count++) *interval *= 0.5;
-    return count;
-}
-
-INLINE void sum_series(const series *s, double h, fundamentals *f) {
-    const double x = h / s->unit, square = x * x;
-    SMALL EACH(i, FUNCTIONS) {
-        dual odd = ZERO, even = ZERO;
-        for (int k = TERMS - 2; k >= 0; k -= 2) {
-            odd = odd * square + ((const dual *)&s->term[k])[i];
-            even = even * square + ((const dual *)&s->term[k + 1])[i];
-        }
-        ((dual *)f)[i] = odd * x + even * square;
-    }
-}
-
-/* From the functions at h, where phi is I + E, to those at 2 h. */
-INLINE void double_interval(const matrix E, double h, fundamentals *f) {
-    for (int c = COLUMNS_OF_F - 1; c >= 0; c--) {
-        dual moved[STATES];
-        change_over(E, f->column[c], moved);
-        SMALL EACH(i, STATES) f->column[c][i] = 2 * f->column[c][i] + moved[i];
-        if (c >= SEEDS + CHANNELS) EACH(i, STATES) f->column[c][i] += h * f->column[c - CHANNELS][i];
-    }
-    if (NOISES) propagate(E, f->gram, f->gram);
-}
-
-ROUTINE void discretise(const continuous *m, const series *s, double interval, transition *out) {
-    fundamentals f;
-    double h = interval;
-    const int halvings = halvings_of(s, &h);
-    sum_series(s, h, &f);
-    if (SPARSE) memset(out, 0, sizeof *out);
-    for (int k = 0;; k++, h *= 2) {
-        transition_matrix(m, &f, out->E);
-        if (k == halvings) break;
-        double_interval(out->E, h, &f);
-    }
-    noise_covariance(m, &f, interval, out->Q);
-    EACH(i, STATES) if (SAMPLED[i]) out->E[i][i] = constant(-1);
-    EACH(c, CHANNELS) EACH(i, STATES) {
-        out->step[c][i] = f.column[SEEDS + c][i];
-        out->ramp[c][i] = f.column[SEEDS + CHANNELS + c][i];
-    }
-}
-
-/* ---- The steady-state filter (26) to (30) and its sensitivities ----
+/* ---- The discrete model over an interval T ----
  *
- * Outputs are taken one after another, so each has its own gain K and innovation variance S.
+ * It is linear in the fundamental functions, which the runtime sums from a series in F: the impulse response and
+ * its derivatives h, and their Gram integrals g.
  */
-typedef struct {
-    continuous model;
-    transition even;           /* over the run's own interval */
-    dual R[OUTPUTS];           /* the model's, plus a typical yerr^2 */
-    matrix P, closed;          /* the predicted covariance; Phi (I - K H) */
-    matrix information;        /* what one sample tells of the state before it */
-    matrix stationary;
-    dual K[OUTPUTS][STATES], S[OUTPUTS];
-} design;
 
-/* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S. */
-ROUTINE dual measure(const continuous *m, int j, dual R, matrix P, dual *K) {
-    dual cross[STATES];
-    SMALL EACH(i, STATES) cross[i] = observe(m, j, P[i]);
-    const dual S = observe(m, j, cross) + R, inverse = reciprocal(S);
-    SMALL EACH(i, STATES) K[i] = mul(cross[i], inverse);
-    SMALL EACH(i, STATES) SMALL EACH(k, i + 1) P[k][i] = P[i][k] -= mul(K[i], cross[k]);
-    return S;
-}
-
-/* Take a sample of every output. `columns` holds the columns of a matrix A, which becomes (I - K H) A. */
-ROUTINE int measure_all(design *d, matrix P, matrix columns) {
-    memset(d->information, 0, sizeof d->information);
-    EACH(j, OUTPUTS) {
-        dual seen[STATES];
-        d->S[j] = measure(&d->model, j, d->R[j], P, d->K[j]);
-        if (!(d->S[j][0] > 0 && d->S[j][0] < 1e300)) return SG_NO_VARIANCE;
-        const dual inverse = reciprocal(d->S[j]);
-        EACH(i, STATES) seen[i] = observe(&d->model, j, columns[i]);
-        EACH(i, STATES) EACH(k, STATES) {
-            columns[i][k] -= mul(d->K[j][k], seen[i]);
-            d->information[i][k] += mul(mul(seen[i], inverse), seen[k]);
-        }
-    }
-    return SG_OK;
-}
-
-/* One step of (29) from d->P, into `next`; it also sets the gains and the closed loop. */
-ROUTINE int riccati_step(design *d, matrix next) {
-    matrix columns;
-    memcpy(next, d->P, sizeof d->P);
-    EACH(i, STATES) EACH(k, STATES) columns[i][k] = constant(i == k);
-    const int status = measure_all(d, next, columns);
-    propagate(d->even.E, d->even.Q, next);
-    EACH(i, STATES) {
-        dual moved[STATES];
-        change_over(d->even.E, columns[i], moved);
-        EACH(k, STATES) d->closed[k][i] = columns[i][k] + moved[k];
-    }
-    return status;
-}
-
-/* The value of P by doubling. The filtered covariance solves X = C + A (I + X J)^-1 X A', where A, C and J
- * describe a time step and then a measurement: in this form nothing divides by R. A `nudge` adds that much
- * noise to every state, so that the gain stabilises poles that no real noise reaches. */
-ROUTINE int double_riccati(design *d, double nudge) {
-    matrix columns;
-    plain A, C, J, M, X, Y, mirror;
-    memcpy(d->P, d->even.Q, sizeof d->P);
-    EACH(i, STATES) EACH(k, STATES) columns[i][k] = d->even.E[k][i] + constant(i == k);
-    EACH(i, nudge > 0 ? STATES : 0) {
-        dual x[STATES], moved[STATES];
-        double seen = 0;
-        memcpy(x, columns[i], sizeof x);
-        EACH(lag, STATES) {
-            EACH(j, OUTPUTS) seen += pow(observe(&d->model, j, x)[0], 2) / (d->R[j][0] + 1e-300);
-            change_over(d->even.E, x, moved);
-            EACH(k, STATES) x[k] += moved[k];
-        }
-        if (seen > 0) d->P[i][i][0] += nudge / seen;
-    }
-    const int status = measure_all(d, d->P, columns);
-    if (status) return status;
-    values_of(columns, mirror), values_of(d->P, C), values_of(d->information, J);
-    plain_transpose(mirror, A);
-    for (int steps = 0, moving = 1; moving && steps < 46; steps++) {
-        resolvent(C, J, M, 0);
-        plain_transpose(A, mirror);
-        plain_product(J, M, Y), plain_product(Y, A, Y), plain_product(mirror, Y, Y);
-        plain_product(A, M, M);
-        plain_product(M, C, X), plain_product(X, mirror, X);
-        plain_product(M, A, A);
-        moving = 0;
-        EACH(i, STATES) moving |= X[i][i] > 1e-15 * C[i][i];
-        EACH(i, STATES) EACH(k, STATES) C[i][k] += (X[i][k] + X[k][i]) / 2, J[i][k] += (Y[i][k] + Y[k][i]) / 2;
-    }
-    EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(C[i][k]);
-    propagate(d->even.E, d->even.Q, d->P);
-    return SG_OK;
-}
-
-/* Newton's method on the Riccati equation. The step solves the Lyapunov equation dP = Ac dP Ac' + X, so it
- * polishes the value of P and yields its derivatives at once. `memory` is that of the closed loop; if it is
- * not 0 on entry, the value of P is known to be right. */
-ROUTINE int polish_riccati(design *d, int64_t *memory) {
-    const int known = *memory != 0;
-    double floor[STATES], last = INFINITY;
-    EACH(i, STATES) floor[i] = 1e-6 * d->P[i][i][0] + 1e-300;
-    for (int steps = 0;; steps++) {
-        matrix X;
-        plain loop;
-        double change = 0;
-        EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(d->P[i][k][0]);
-        const int status = riccati_step(d, X);
-        if (status) return status;
-        if (!known && (*memory = memory_of(d->closed)) < 0) return SG_NO_STEADY_STATE;
-        if (!NOISES && d->S[0][0] == d->R[0][0] && OUTPUTS == 1) return SG_OK; /* P is 0 */
-        EACH(i, STATES) EACH(k, STATES) X[i][k] = known ? slopes(X[i][k]) : X[i][k] - d->P[i][k];
-        values_of(d->closed, loop), fixed_gramian(loop, X, *memory);
-        EACH(i, STATES) change += fabs(X[i][i][0]) / (fabs(d->P[i][i][0]) + floor[i]);
-        EACH(i, STATES) EACH(k, STATES) d->P[i][k] += X[i][k];
-        if (change < 1e-10 || (change < 1e-4 && change > 0.7 * last)) return riccati_step(d, X);
-        if (steps == 60 || isnan(change)) return SG_NO_STEADY_STATE;
-        last = change;
-    }
-}
-
-/* The design for one group of directions. `first` is that of group 0, or NULL if this is it. */
-ROUTINE int steady_state(design *d, const design *first, int64_t *memory) {
-    if (first) {
-        memcpy(d->P, first->P, sizeof d->P);
-        return polish_riccati(d, memory);
-    }
-    int status = SG_NO_STEADY_STATE;
-    for (int attempt = 0; attempt < 2 && status; attempt++) {
-        *memory = 0;
-        status = double_riccati(d, attempt ? 1e-6 : 0);
-        if (!status) status = polish_riccati(d, memory);
-    }
-    return status;
-}
-
-/* By doubling the interval, which keeps the model's sparsity. */
-ROUTINE int stationary_covariance(design *d) {
-    matrix Phi, E;
-    EACH(i, STATES) EACH(k, STATES) Phi[i][k] = d->even.E[i][k] + constant(i == k);
-    const int64_t memory = memory_of(Phi);
-    if (memory < 0 || memory >= FOREVER) return SG_NOT_STATIONARY;
-    memcpy(d->stationary, d->even.Q, sizeof E), memcpy(E, d->even.E, sizeof E);
-    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
-        matrix columns, moved;
-        propagate(E, d->stationary, d->stationary);
-        EACH(i, STATES) EACH(k, STATES) columns[i][k] = E[k][i];
-        EACH(i, STATES) change_over(E, columns[i], moved[i]);
-        EACH(i, STATES) EACH(k, STATES) E[k][i] = 2 * columns[i][k] + moved[i][k];
-    }
-    return SG_OK;
-}
-
-/* The continuous model and its discretisation, for group g of the directions that `free` lists. */
-ROUTINE int discrete_model(const double *theta, const int *free, int count, int g, double dt, series *s, design *d) {
-    dual seeds[ROOM(PARAMETERS)];
-    EACH(i, PARAMETERS) seeds[i] = constant(theta[i]);
-    EACH(k, count) seeds[free ? free[k] : k] = seeded(theta[free ? free[k] : k], k, g);
-    continuous_model(seeds, dt, &d->model);
-    int sound = 1;
-    EACH(j, OUTPUTS) sound &= (d->R[j] = d->model.R[j])[0] >= 0;
-    EACH(k, NOISES) sound &= d->model.intensity[k][0] >= 0;
-    EACH(c, CHANNELS) sound &= d->model.delay[c][0] >= 0 && d->model.delay[c][0] < 1e15 * dt;
-    if (!sound || expand(&d->model, dt, s)) return SG_UNDEFINED;
-    discretise(&d->model, s, dt, &d->even);
-    EACH(i, STATES) sound &= isfinite(d->even.E[i][i][0] + d->even.Q[i][i][0]);
-    return sound ? SG_OK : SG_UNDEFINED;
-}
-
-/* ---- The model's numbers, for callers ---- */
-
-/* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
-ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,
-                        double *out, int at) {
-    EACH(i, rows) EACH(j, columns) {
-        const dual entry = a[i * row + j * column];
-        out[at] = entry[0];
-        EACH(lane, MIN(PER_GROUP, count - g * PER_GROUP)) out[(1 + g * PER_GROUP + lane) * size + at] = entry[1 + lane];
-        at++;
-    }
-    return at;
-}
-
-void sg_continuous(const double *theta, double dt, int count, double *out, void *memory) {
-    enum { SIZE = (STATES + OUTPUTS) * (STATES + CHANNELS) + (STATES + 1) * NOISES + OUTPUTS + CHANNELS };
-    continuous *m = aligned(memory);
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        dual seeds[ROOM(PARAMETERS)];
-        EACH(i, PARAMETERS) seeds[i] = seeded(theta[i], i, g);
-        continuous_model(seeds, dt, m);
-        int at = write_duals(m->F[0], STATES, STATES, STATES, 1, g, count, SIZE, out, 0);
-        at = write_duals(m->B[0], STATES, CHANNELS, 1, STATES, g, count, SIZE, out, at);
-        at = write_duals(m->Gamma[0], STATES, NOISES, 1, STATES, g, count, SIZE, out, at);
-        at = write_duals(m->H[0], OUTPUTS, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(m->D[0], OUTPUTS, CHANNELS, CHANNELS, 1, g, count, SIZE, out, at);
-        at = write_duals(m->intensity, 1, NOISES, 0, 1, g, count, SIZE, out, at);
-        at = write_duals(m->R, 1, OUTPUTS, 0, 1, g, count, SIZE, out, at);
-        write_duals(m->delay, 1, CHANNELS, 0, 1, g, count, SIZE, out, at);
-    }
-}
-
-void sg_derived(const double *theta, int count, double *out) {
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        dual seeds[ROOM(PARAMETERS)], derived[ROOM(DERIVED)] = {ZERO};
-        EACH(i, PARAMETERS) seeds[i] = seeded(theta[i], i, g);
-        derived_quantities(seeds, derived);
-        write_duals(derived, 1, DERIVED, 0, 1, g, count, DERIVED, out, 0);
-    }
-}
-
-/* ---- Reading a run ---- */
-
-INLINE double sample(const sg_series *s, int64_t i, int column) {
-    const void *at = (const char *)s->data + i * s->row + column * s->column;
-    if (s->type == SG_FLOAT64) return *(const double *)at;
-    if (s->type == SG_FLOAT32) return *(const float *)at;
-    return s->type == SG_INT16 ? *(const int16_t *)at : *(const int32_t *)at;
-}
-
-/* Before its earliest row, an input keeps its first value. */
-INLINE double input_sample(const sg_run *run, int64_t i, int input) {
-    return sample(&run->u, MAX(i + run->earlier, 0), input);
-}
-
-/* ---- The Kalman filter's step, for any sample times, with its sensitivities ---- */
-
-enum { SLOT_BITS = STATES <= 8 ? 6 : 2, SLOTS = 1 << SLOT_BITS };
-
-/* One group's filter, with the transitions over the intervals that it met last. */
-typedef struct {
-    dual x[STATES], offset[OUTPUTS];
-    matrix P;
-    const design *design;
-    series *series;            /* shared by the groups, and expanded for *owner */
-    const design **owner;
-    const sg_run *run;
-    const int *linear;
-    double intervals[SLOTS + CHANNELS];
-    transition transitions[SLOTS + CHANNELS];
-} filter;
-
-ROUTINE void attach(filter *f, const design *d, series *s, const design **owner, const sg_run *run, const int *linear) {
-    f->design = d, f->series = s, f->owner = owner, f->run = run, f->linear = linear;
-    EACH(k, SLOTS + CHANNELS) f->intervals[k] = -1;
-}
-
-/* The time from sample `from` to sample `to`. */
-INLINE double elapsed(const sg_run *run, int64_t from, int64_t to) {
-    if (!run->times) return (double)(to - from) * run->dt;
-    return run->ticks ? (double)(run->ticks[to] - run->ticks[from]) * run->dt : run->times[to] - run->times[from];
-}
-
-INLINE const transition *transition_over(filter *f, double interval, int slot) {
-    if (interval == f->run->dt) return &f->design->even;
-    if (f->intervals[slot] != interval) {
-        if (*f->owner != f->design) expand(&(*f->owner = f->design)->model, f->run->dt, f->series);
-        discretise(&f->design->model, f->series, f->intervals[slot] = interval, &f->transitions[slot]);
-    }
-    return &f->transitions[slot];
-}
-
-INLINE const transition *transition_after(filter *f, int64_t i) {
-    const int64_t *ticks = f->run->ticks;
-    return transition_over(f, elapsed(f->run, i, i + 1), ticks ? (int)((ticks[i + 1] - ticks[i]) % SLOTS) : 0);
-}
-
-/* The last sample that is more than `delay` before sample i, or at least that much if not `strictly`.
- * If there is none, it is the one before the earliest. */
-INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int strictly) {
-    int64_t low = -1 - run->earlier, high = i + 1;
-    if (!run->times) {
-        const int64_t guess = i - (int64_t)(delay / run->dt);
-        low = MAX(guess - 3, low), high = MAX(MIN(guess + 2, high), -run->earlier);
-    }
-    while (high - low > 1) {
-        const int64_t middle = low + (high - low) / 2;
-        const double since = elapsed(run, middle, i);
-        *((strictly ? since > delay : since >= delay) ? &low : &high) = middle;
-    }
-    return low;
-}
-
-/* The slope of channel c's input after sample k. */
-INLINE double input_slope(const filter *f, int c, int64_t k) {
-    const int input = CHANNEL_INPUT[c];
-    if (k < -f->run->earlier || k + 1 >= f->run->samples || !f->linear[input]) return 0;
-    const double interval = elapsed(f->run, k, k + 1);
-    return interval > 0 ? (input_sample(f->run, k + 1, input) - input_sample(f->run, k, input)) / interval : 0;
-}
-
-/* Channel c's delayed input at sample i, on the line that starts at sample k. */
-INLINE dual input_at(const filter *f, int c, int64_t k, int64_t i) {
-    const dual level = constant(input_sample(f->run, k, CHANNEL_INPUT[c]));
-    if (k < -f->run->earlier || !DELAYED[c]) return level;
-    return level + (constant(elapsed(f->run, k, i)) - f->design->model.delay[c]) * input_slope(f, c, k);
-}
-
-/* What channel c adds directly to output j at sample i. */
-INLINE dual direct_term(const filter *f, int j, int c, int64_t i) {
-    const continuous *m = &f->design->model;
-    if (!FEEDTHROUGH) return ZERO;
-    const int64_t k = DELAYED[c] ? sample_before(f->run, i, m->delay[c][0], f->linear[CHANNEL_INPUT[c]]) : i;
-    return mul(m->D[j][c], input_at(f, c, k, i));
-}
-
-/* Row j of D u(t - delay) at sample i. */
-INLINE dual feedthrough(const filter *f, int j, int64_t i) {
-    dual sum = ZERO;
-    EACH(c, FEEDTHROUGH ? CHANNELS : 0) sum += direct_term(f, j, c, i);
-    return sum;
-}
-
-/* Add to x what channel c does between samples i and i + 1. Its input is a line, and a delay puts corners
- * inside the interval; each corner adds the responses to a step and a ramp over the time that is left. */
-ROUTINE void add_input(filter *f, int c, const transition *whole, int64_t i, dual *x) {
-    const continuous *m = &f->design->model;
-    const sg_run *run = f->run;
-    int64_t k = DELAYED[c] ? sample_before(run, i, m->delay[c][0], 1) : i;
-    const dual level = input_at(f, c, k, i);
-    double slope = input_slope(f, c, k);
-    EACH(s, STATES) x[s] += mul(whole->step[c][s], level) + whole->ramp[c][s] * slope;
-    for (k++; DELAYED[c] && k <= i; k++) {
-        const double left = elapsed(run, k, i + 1) - m->delay[c][0];
-        if (left <= 0) break;
-        const double now = input_sample(run, k, CHANNEL_INPUT[c]), before = input_sample(run, k - 1, CHANNEL_INPUT[c]);
-        const double jump = slope != 0 ? 0 : now - before, bend = input_slope(f, c, k) - slope;
-        const transition *part = transition_over(f, left, SLOTS + c);
-        dual moved[STATES];
-        change_over(part->E, m->B[c], moved);
-        EACH(s, STATES) {
-            const double rate = (m->B[c][s][0] + moved[s][0]) * jump + part->step[c][s][0] * bend;
-            x[s] += part->step[c][s] * jump + part->ramp[c][s] * bend - slopes(m->delay[c]) * rate;
-        }
-        slope += bend;
-    }
-}
-
-/* Move a state from sample i to sample i + 1. */
-INLINE void advance(filter *f, const transition *over, int64_t i, dual *x) {
-    dual moved[STATES];
-    change_over(over->E, x, moved);
-    EACH(c, CHANNELS) add_input(f, c, over, i, moved);
-    SMALL EACH(s, STATES) x[s] += moved[s];
-}
-
-/* Output j at sample i, less its prediction from the state x. NaN if it is missing. */
-INLINE dual residual(const filter *f, int j, int64_t i, const dual *x) {
-    const dual measured = constant(sample(&f->run->y, i, j)) - f->offset[j];
-    return measured - feedthrough(f, j, i) - observe(&f->design->model, j, x);
-}
-
-/* The variance of the noise on one sample. */
-INLINE dual sample_noise(const filter *f, int j, int64_t i) {
-    const double error = f->run->yerr.data ? sample(&f->run->yerr, i, j) : 0;
-    return f->design->model.R[j] + constant(error > 0 ? error * error : 0);
-}
-
-/* The covariance that a run starts from. */
-INLINE void initial_covariance(const design *d, int initial, matrix P) {
-    if (initial == SG_CONSTANT) memset(P, 0, sizeof d->P);
-    else memcpy(P, initial == SG_STATIONARY ? d->stationary : d->P, sizeof d->P);
-}
-
-/* Everything that a group's filter needs for one run. */
-ROUTINE int design_for(const sg_problem *problem, const sg_run *run, const double *theta, int count, int g,
-                       series *s, design *designs, int64_t *memory) {
-    design *d = &designs[g];
-    int status = discrete_model(theta, problem->free, count, g, run->dt, s, d);
-    if (status) return status;
-    EACH(j, run->yerr.data ? OUTPUTS : 0) {
-        int64_t i = 0;
-        while (i + 1 < run->samples && !(sample(&run->yerr, i, j) > 0)) i++;
-        if (sample(&run->yerr, i, j) > 0) d->R[j][0] += pow(sample(&run->yerr, i, j), 2);
-    }
-    if (problem->initial == SG_STATIONARY && (status = stationary_covariance(d))) return status;
-    return steady_state(d, g ? designs : NULL, memory);
-}
-
-/* ---- Sums over samples, by the general filter. Its lanes run across the parameters. ----
- *
- * The directions are the free parameters, then the run's offsets, then its initial state.
- */
-enum {
-    GROUPS = (PARAMETERS + OUTPUTS + STATES + PER_GROUP - 1) / PER_GROUP,
-    PLACES = GROUPS * LANES,
-    MAX_ROWS = 1024
-};
-
-/* A symmetric table over the directions, whose place 0 is the residual itself. */
-typedef vec table[PLACES][GROUPS];
-INLINE int place(int direction) { return direction / PER_GROUP * LANES + direction % PER_GROUP + 1; }
-INLINE double entry(const table t, int i, int j) { return t[MAX(i, j)][MIN(i, j) / LANES][MIN(i, j) % LANES]; }
-
-typedef struct {
-    table gram;                         /* residuals and their derivatives, weighted */
-    table variances;                    /* dS dS' / S^2 */
-    table spread;                       /* for IPI, the covariance of the gradient */
-    vec misfit[GROUPS], volume[GROUPS]; /* eta^2 dS / S^2 and dS / S */
-    double squares, logarithms;         /* eta^2 / S and log S */
-    double count, windows;
-    double peak;                        /* about the largest eta^2 / S, and its sample */
-    int64_t loudest;
-} sums;
-
-INLINE void note_loudest(sums *s, double power, int64_t i) {
-    if (power > s->peak) s->peak = power, s->loudest = i;
-}
-
-/* One run, at one theta. */
-typedef struct {
-    const sg_problem *problem;
-    sg_run run;
-    design designs[GROUPS];
-    int parameters, groups, first_group;
-    int locating;                       /* only the initial state is wanted, so earlier groups rest */
-    int64_t memory;
-    int complete;                       /* the steady filter serves the whole run */
-    int estimated;                      /* the initial state is among the directions */
-    const int *horizons;                /* NULL for the likelihood */
-    int window;
-    const double *offsets;
-    double log_variance[OUTPUTS];       /* of the steady innovations */
-    double start[STATES];
-} task;
-
-typedef struct {
-    sums sums;
-    filter filters[GROUPS];
-    series series;
-    const design *owner;
-    dual rows[GROUPS][MAX_ROWS], variances[GROUPS][MAX_ROWS];
-    double weights[MAX_ROWS];
-    int status;
-    int64_t failed;
-} worker;
-
-INLINE int stopped(const task *t) { return __atomic_load_n(&t->problem->stop, __ATOMIC_RELAXED); }
-INLINE double rounding_of(const task *t, int j) { return t->problem->rounding ? t->problem->rounding[j] : 0; }
-INLINE dual offset_of(const task *t, int j, int g) { return seeded(t->offsets[j], t->parameters + j, g); }
-
-INLINE dual start_of(const task *t, int i, int g) {
-    return t->estimated ? seeded(t->start[i], t->parameters + OUTPUTS + i, g) : ZERO;
-}
-
-ROUTINE void clear_sums(sums *s, int groups) {
-    EACH(i, groups * LANES) EACH(g, groups) s->gram[i][g] = s->variances[i][g] = s->spread[i][g] = ZERO;
-    EACH(g, groups) s->misfit[g] = s->volume[g] = ZERO;
-    s->squares = s->logarithms = s->count = s->windows = s->peak = 0, s->loudest = 0;
-}
-
-/* total += the sum over k of weights[k] * left[.][k] right[.][k]', where each group has `room` rows. */
-ROUTINE void add_products(const task *t, table total, const dual *left, const dual *right, int room,
-                          const double *weights, int count) {
-    for (int g = t->first_group; g < t->groups; g++)
-        for (int h = t->first_group; h <= g; h++) {
-            vec sum[LANES];
-            UNROLLED EACH(lane, LANES) sum[lane] = total[g * LANES + lane][h];
-            EACH(k, count) {
-                const vec weighted = weights ? right[h * room + k] * weights[k] : right[h * room + k];
-                UNROLLED EACH(lane, LANES) sum[lane] += weighted * ((const double *)&left[g * room + k])[lane];
-            }
-            UNROLLED EACH(lane, LANES) total[g * LANES + lane][h] = sum[lane];
-        }
-}
-
-/* Add what depends on S alone, for `count` samples of the steady filter. */
-ROUTINE void add_steady_variances(const task *t, sums *s, int j, double count, double squares) {
-    const double inverse = 1 / t->designs[0].S[j][0];
-    dual relative[GROUPS];
-    squares += count * rounding_of(t, j);
-    EACH(g, t->groups) {
-        relative[g] = t->designs[g].S[j] * inverse;
-        s->volume[g] += count * relative[g], s->misfit[g] += squares * inverse * relative[g];
-    }
-    add_products(t, s->variances, relative, relative, 1, &count, 1);
-    s->count += count, s->squares += squares * inverse, s->logarithms += count * t->log_variance[j];
-}
-
-/* (36), (47): the errors of predicting samples i, i + 1, .. from the state before sample i. */
-ROUTINE int look_ahead(const task *t, filter *f, int64_t i, dual *rows, double *weights) {
-    dual x[STATES];
-    int count = 0;
-    memcpy(x, f->x, sizeof x);
-    EACH(h, t->window) {
-        if (h) advance(f, transition_after(f, i + h - 1), i + h - 1, x);
-        EACH(j, OUTPUTS) {
-            if (h >= t->horizons[j]) continue;
-            const dual error = residual(f, j, i + h, x);
-            rows[count] = isnan(error[0]) ? ZERO : error;
-            weights[count++] = t->problem->weights ? t->problem->weights[j] : 1;
-        }
-    }
-    return count;
-}
-
-/* (26) to (28) over samples [from, to) for group g, with the gain `steady` or varying. It adds to the sums
- * only if `counted`. Returns the number of rows that it left for add_products. */
-ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t to, int steady, int counted) {
-    filter *f = &w->filters[g];
-    const design *d = f->design;
-    const sg_run *run = &t->run;
-    const int leader = counted && g == t->first_group;
-    sums *s = &w->sums;
-    dual x[STATES], gain[STATES];
-    matrix P;
-    vec misfit = ZERO, volume = ZERO;
-    double squares[OUTPUTS] = {0}, seen[OUTPUTS] = {0}, product = 1;
-    int rows = 0;
-    memcpy(x, f->x, sizeof x);
-    if (!steady) memcpy(P, f->P, sizeof P);
-    for (int64_t i = from; i < to; i++) {
-        const int64_t left = run->samples - i;
-        if (t->horizons && counted && left >= t->window && !(t->problem->blocks && left % t->window)) {
-            memcpy(f->x, x, sizeof x);
-            rows += look_ahead(t, f, i, &w->rows[g][rows], &w->weights[rows]);
-            s->windows += leader;
-        }
-        EACH(j, OUTPUTS) {
-            dual eta = residual(f, j, i, x), S = d->S[j];
-            double inverse = 0;
-            if (!isnan(sample(&run->y, i, j))) {
-                if (!steady) S = measure(&d->model, j, sample_noise(f, j, i), P, gain);
-                if (!(S[0] > 0)) w->status = SG_NO_VARIANCE, w->failed = i;
-                inverse = 1 / S[0];
-                SMALL EACH(k, STATES) x[k] += mul(steady ? d->K[j][k] : gain[k], eta);
-                const double square = eta[0] * eta[0], power = (square + rounding_of(t, j)) * inverse;
-                squares[j] += steady ? square : power;
-                if (leader) note_loudest(s, power, i);
-                if (!steady) {
-                    volume += S * inverse, misfit += S * inverse * power;
-                    product *= S[0] / d->S[j][0];
-                    seen[j] += 1;
-                    if (leader && (product > 1e100 || product < 1e-100)) s->logarithms += log(product), product = 1;
-                }
-            }
-            if (run->residuals && leader) run->residuals[i * OUTPUTS + j] = eta[0] * sqrt(inverse);
-            if (t->horizons) continue;
-            w->rows[g][rows] = inverse > 0 ? eta : ZERO, w->variances[g][rows] = S * inverse;
-            w->weights[rows++] = inverse;
-        }
-        if (left == 1) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, x);
-        if (!steady) propagate(over->E, over->Q, P);
-    }
-    memcpy(f->x, x, sizeof x);
-    if (!steady) memcpy(f->P, P, sizeof P);
-    if (counted && !steady) s->misfit[g] += misfit, s->volume[g] += volume;
-    EACH(j, leader ? OUTPUTS : 0) {
-        if (steady) add_steady_variances(t, s, j, (double)(to - from), squares[j]);
-        else s->squares += squares[j], s->count += seen[j], s->logarithms += seen[j] * t->log_variance[j];
-    }
-    if (leader) s->logarithms += log(product);
-    return rows;
-}
-
-ROUTINE double *write_rows(const task *t, const worker *w, int rows, double *out) {
-    EACH(k, rows) {
-        const double weight = sqrt(w->weights[k]);
-        *out++ = w->rows[0][k][0] * weight;
-        EACH(i, t->parameters + OUTPUTS + STATES)
-            *out++ = i / PER_GROUP < t->groups ? w->rows[i / PER_GROUP][k][1 + i % PER_GROUP] * weight : 0;
-    }
-    return out;
-}
-
-/* Carry every group's filter over samples [from, to). */
-ROUTINE void run_filters(const task *t, worker *w, int64_t from, int64_t to, int steady, int counted) {
-    int per_sample = t->horizons ? 0 : OUTPUTS;
-    EACH(j, t->horizons ? OUTPUTS : 0) per_sample += t->horizons[j];
-    const int block = MAX(1, 256 / per_sample);
-    double *out = t->run.rows;
-    for (int64_t at = from; at < to && !w->status && !stopped(t); at += block) {
-        int rows = 0;
-        for (int g = t->first_group; g < t->groups; g++)
-            rows = filter_block(t, w, g, at, MIN(at + block, to), steady, counted);
-        if (!counted) continue;
-        add_products(t, w->sums.gram, w->rows[0], w->rows[0], MAX_ROWS, w->weights, rows);
-        if (!steady && !t->horizons) add_products(t, w->sums.variances, w->variances[0], w->variances[0], MAX_ROWS, NULL, rows);
-        if (out) out = write_rows(t, w, rows, out);
-    }
-}
-
-/* Set the filters to the run's own start, or else to rest, from where a warm-up forgets the difference. */
-ROUTINE void start_filters(const task *t, worker *w, int at_start) {
-    for (int g = t->first_group; g < t->groups; g++) {
-        filter *f = &w->filters[g];
-        EACH(i, STATES) f->x[i] = at_start ? start_of(t, i, g) : ZERO;
-        EACH(j, OUTPUTS) f->offset[j] = offset_of(t, j, g);
-        initial_covariance(f->design, at_start && !t->horizons ? t->problem->initial : SG_PREDICTOR, f->P);
-    }
-}
-
-/* The sample by which a varying filter that starts at `from` has forgotten its state; at most `last`. */
-ROUTINE int64_t forgotten_by(const task *t, worker *w, int64_t from, int64_t last) {
-    filter *f = &w->filters[0];
-    dual x[STATES], moved[STATES], gain[STATES];
-    double peak[STATES] = {0};
-    EACH(k, STATES) x[k] = constant(1 + k / 7.0);
-    initial_covariance(f->design, SG_PREDICTOR, f->P);
-    for (int64_t i = from; i + 1 < last && !stopped(t); i++) {
-        int alive = 0;
-        EACH(j, OUTPUTS) {
-            if (isnan(sample(&t->run.y, i, j))) continue;
-            const dual seen = observe(&f->design->model, j, x);
-            measure(&f->design->model, j, sample_noise(f, j, i), f->P, gain);
-            EACH(k, STATES) x[k] -= gain[k] * seen[0];
-        }
-        const transition *over = transition_after(f, i);
-        change_over(over->E, x, moved);
-        propagate(over->E, over->Q, f->P);
-        EACH(k, STATES) {
-            const double size = fabs((x[k] += moved[k])[0]);
-            peak[k] = MAX(peak[k], size);
-            alive |= !(size <= 1e-21 * peak[k]);
-        }
-        if (!alive && i > from + STATES) return i + 1;
-    }
-    return last;
-}
-
-/* ---- The steady filter of one output, with lanes across time ----
- *
- * In the difference form of the star basis, with the operator q = z - 1, the predictor is
- *
- *   prediction = (k(q) y + b(q) u + xi(q) impulse) / c(q),     eta = y - prediction - taps * u
- *
- * Each signal passes through its own filter 1/c, whose state j holds q^j / c of the signal. One more such
- * filter gives the sensitivity to c, so the states are the regressors for every coefficient at O(n) cost.
- * LANES stretches of the record run side by side.
- */
-enum {
-    OF_Y = 0,                    /* the filters, in order; OF_Y exists only with process noise */
-    OF_U = NOISES > 0,
-    OF_FIT = OF_U + CHANNELS,    /* of y - prediction with process noise, else of the prediction */
-    OF_IMPULSE,                  /* carries the initial state, and is left out once that has died away */
-    FILTERS,
-    ORDER = FILTERS * STATES,
-    TAPS = CHANNELS * TAPS_EACH,
-    REGRESSORS = ORDER + TAPS + 1, /* the states, the taps and the constant 1 */
-    FEEDS = 1 + CHANNELS * MAX(TAPS_EACH, 1),
-    RING = STATES <= 16 ? 16 : 32,
-    WIDTH = (ORDER + LANES - 1) / LANES
-};
-
-/* A matrix on the states of all filters, by column. */
-typedef union {
-    vec lanes[ORDER][WIDTH];
-    double column[ORDER][WIDTH * LANES];
-} motion;
-
-typedef struct {
-    double c[STATES], weight[ORDER], tap[ROOM(TAPS)], offset;
-    int64_t lag[FEEDS];          /* feed 0 is y; then each channel's oldest sample, and its next */
-    motion change;               /* one step without data, less the identity */
-} predictor;
-
-/* Sums over windows. Products of filter states that are not here follow from these: see complete_gram. */
-typedef struct {
-    vec same[FILTERS][FILTERS][STATES], next[FILTERS][FILTERS][STATES]; /* state j times state j, j + 1 */
-    vec level[FILTERS];          /* state 0 */
-    vec raw[TAPS + 1][REGRESSORS]; /* each tap, and last the window's newest eta, times the regressors */
-    vec lagged[STATES];          /* the window's first eta times its k-th */
-    double peak;                 /* the largest sum of eta^2 over one tile, and where that begins */
-    int64_t loudest;
-} moments;
-
-/* The lanes' states, and the residuals that are already known beyond them. */
-typedef struct {
-    vec z[ORDER], ahead[STATES];
-} front;
-
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
-#endif
-#define EXCHANGE(v, step, low, high)                                  \
-    UNROLLED EACH(i, LANES) if (!(i & step)) {                        \
-        const vec a = v[i], b = v[i + step];                          \
-        v[i] = SHUFFLE(a, b, low), v[i + step] = SHUFFLE(a, b, high); \
-    }
-#define LIST(...) __VA_ARGS__
-
-INLINE void transpose(vec *v) {
-#if LANES == 8
-    EXCHANGE(v, 1, LIST(0, 8, 2, 10, 4, 12, 6, 14), LIST(1, 9, 3, 11, 5, 13, 7, 15))
-    EXCHANGE(v, 2, LIST(0, 1, 8, 9, 4, 5, 12, 13), LIST(2, 3, 10, 11, 6, 7, 14, 15))
-    EXCHANGE(v, 4, LIST(0, 1, 2, 3, 8, 9, 10, 11), LIST(4, 5, 6, 7, 12, 13, 14, 15))
-#elif LANES == 4
-    EXCHANGE(v, 1, LIST(0, 4, 2, 6), LIST(1, 5, 3, 7))
-    EXCHANGE(v, 2, LIST(0, 1, 4, 5), LIST(2, 3, 6, 7))
-#else
-    EXCHANGE(v, 1, LIST(0, 2), LIST(1, 3))
-#endif
-}
-
-/* Any type and stride, and indices beyond the record's ends, which repeat its first or last sample. */
-ROUTINE void gather(const sg_series *s, int column, int64_t samples, int64_t first, int64_t stride, vec *tile) {
-    const char *at = (const char *)s->data + column * s->column;
-    const int inside = first >= 0 && first + (LANES - 1) * stride + LANES <= samples;
-#define ROWS_OF(type)                                                                     \
-    UNROLLED EACH(k, LANES) {                                                             \
-        const char *row = at + (first + k) * s->row;                                      \
-        vec v = ZERO;                                                                     \
-        UNROLLED EACH(lane, LANES) v[lane] = *(const type *)(row + lane * stride * s->row); \
-        tile[k] = v;                                                                      \
-    }
-    if (inside && s->type == SG_FLOAT64) { ROWS_OF(double) }
-    else if (inside && s->type == SG_FLOAT32) { ROWS_OF(float) }
-    else if (inside && s->type == SG_INT16) { ROWS_OF(int16_t) }
-    else EACH(lane, stride ? LANES : 1) EACH(k, LANES) {
-        const double value = sample(s, MAX(0, MIN(first + lane * stride + k, samples - 1)), column);
-        if (stride) tile[k][lane] = value;
-        else tile[k] = value - ZERO;
-    }
-    EACH(lane, inside ? LANES : 0)
-        for (int k = 0; k < LANES; k += s->row > 16 ? 2 : s->row > 8 ? 4 : 8)
-            __builtin_prefetch(at + (first + lane * stride + 64 + k) * s->row);
-}
-
-/* tile[k] = sample first + k of every lane, where the lanes lie `stride` apart. */
-INLINE void load_tile(const sg_series *s, int column, int64_t samples, int64_t first, int64_t stride, vec *tile) {
-    if (s->type != SG_FLOAT64 || s->row != 8 || first < 0 || first + (LANES - 1) * stride + LANES > samples) {
-        gather(s, column, samples, first, stride, tile);
-        return;
-    }
-    const double *at = (const double *)((const char *)s->data + column * s->column) + first;
-    vec v[LANES];
-    UNROLLED EACH(lane, LANES) {
-        memcpy(&v[lane], at + lane * stride, sizeof(vec));
-        __builtin_prefetch(at + lane * stride + 96);
-    }
-    transpose(v);
-    UNROLLED EACH(k, LANES) tile[k] = v[k];
-}
-
-/* One sample. `feed` holds y less its offset, then the inputs. Returns eta. */
-INLINE vec predictor_step(const predictor *p, int filters, const vec *feed, vec *z) {
-    vec signal[FILTERS], fit = NOISES ? feed[0] : ZERO;
-    UNROLLED EACH(i, filters * STATES) if (i / STATES != OF_FIT) fit += (NOISES ? -p->weight[i] : p->weight[i]) * z[i];
-    vec eta = NOISES ? fit : feed[0] - fit;
-    UNROLLED EACH(k, TAPS) eta -= p->tap[k] * feed[1 + k];
-    signal[OF_Y] = feed[0], signal[OF_FIT] = fit, signal[OF_IMPULSE] = ZERO;
-    UNROLLED EACH(c, CHANNELS) signal[OF_U + c] = feed[1 + c * MAX(TAPS_EACH, 1)];
-    UNROLLED EACH(f, filters) {
-        vec *state = z + f * STATES, top = signal[f];
-        UNROLLED EACH(j, STATES) top -= p->c[j] * state[j];
-        UNROLLED EACH(j, STATES) state[j] += j + 1 < STATES ? state[j + 1] : top;
-    }
-    return eta;
-}
-
-/* Run `steps` windows of `lags` samples, from sample `first` in lane 0, adding to `out` unless it is NULL. */
-INLINE void sweep_with(const int filters, const int lags, const int summed, const predictor *given, const sg_run *run,
-                       int64_t first, int64_t stride, int64_t steps, front *at, moments *out, double *residuals) {
-    const int order = filters * STATES;
-    const predictor *const restrict p = given;
-    vec z[ORDER], past[RING][ORDER + 1];
-    moments m;
-    UNROLLED EACH(i, order) z[i] = at->z[i];
-#define ALL_MOMENTS(DO)                                                                                     \
-    UNROLLED EACH(f, filters) {                                                                             \
-        DO(level[f], old[f * STATES]);                                                                      \
-        UNROLLED EACH(g, f + 1) UNROLLED EACH(j, STATES) {                                                  \
-            DO(same[f][g][j], old[f * STATES + j] * old[g * STATES + j]);                                   \
-            if (g < f && j + 1 < STATES) DO(next[f][g][j], old[f * STATES + j] * old[g * STATES + j + 1]);  \
-        }                                                                                                   \
-    }                                                                                                       \
-    UNROLLED EACH(k, TAPS + 1) {                                                                            \
-        UNROLLED EACH(i, order) DO(raw[k][i], (k < TAPS ? feed[1 + k] : eta) * old[i]);                     \
-        UNROLLED EACH(i, MIN(k + 1, TAPS)) DO(raw[k][ORDER + i], (k < TAPS ? feed[1 + k] : eta) * feed[1 + i]); \
-        DO(raw[k][ORDER + TAPS], k < TAPS ? feed[1 + k] : eta);                                             \
-    }                                                                                                       \
-    UNROLLED EACH(k, lags) DO(lagged[k], etas[0] * etas[k]);
-#define CLEAR(name, product) m.name = ZERO
-#define ADD(name, product) m.name += product
-#define FLUSH(name, product) out->name += m.name * (stride ? 1.0 : 1.0 / LANES)
-    if (summed) { ALL_MOMENTS(CLEAR) }
-    const int64_t total = steps + lags - 1;
-    mask peak = {0}, loudest = {0};
-    vec before = ZERO;
-    for (int64_t done = 0; done < total; done += LANES) {
-        vec tiles[FEEDS][LANES];
-        load_tile(&run->y, 0, run->samples, first + done, stride, tiles[0]);
-        UNROLLED for (int k = 1; k < FEEDS; k++)
-            load_tile(&run->u, CHANNEL_INPUT[(k - 1) / MAX(TAPS_EACH, 1)], run->earlier + run->samples,
-                      run->earlier + first + done - p->lag[k], stride, tiles[k]);
-        const int count = (int)MIN(LANES, total - done);
-        _Pragma("GCC unroll 1") EACH(n, count) {
-            const int64_t now = done + n;
-            vec feed[FEEDS], old[ORDER], etas[STATES];
-            UNROLLED EACH(k, FEEDS) feed[k] = k ? tiles[k][n] : tiles[0][n] - p->offset;
-            UNROLLED EACH(i, order) *(lags > 1 ? &past[now & (RING - 1)][i] : &old[i]) = z[i];
-            const vec eta = etas[lags - 1] = predictor_step(p, filters, feed, z);
-            if (!summed && residuals) residuals[now] = eta[0];
-            if (lags > 1) {
-                past[now & (RING - 1)][ORDER] = eta;
-                if (now < lags - 1) continue;
-                UNROLLED EACH(i, order) old[i] = past[(now - lags + 1) & (RING - 1)][i];
-                UNROLLED EACH(k, lags - 1) etas[k] = past[(now - lags + 1 + k) & (RING - 1)][ORDER];
-            }
-            if (summed) { ALL_MOMENTS(ADD) }
-        }
-        if (!summed) continue;
-        const vec power = m.lagged[0] - before;
-        const mask louder = power > (vec)peak;
-        before = m.lagged[0], peak = (louder & (mask)power) | (~louder & peak), loudest = (louder & done) | (~louder & loudest);
-    }
-    EACH(lane, summed ? LANES : 0)
-        if (((vec)peak)[lane] > out->peak) out->peak = ((vec)peak)[lane], out->loudest = first + lane * stride + loudest[lane];
-    if (summed) { ALL_MOMENTS(FLUSH) }
-    UNROLLED EACH(i, order) at->z[i] = lags > 1 ? past[steps & (RING - 1)][i] : z[i];
-    EACH(k, lags - 1) at->ahead[k] = past[(steps + k) & (RING - 1)][ORDER];
-}
-
-typedef void sweeper(const predictor *, const sg_run *, int64_t, int64_t, int64_t, front *, moments *, double *);
-#define SWEEPER(name, filters, lags, summed)                                                        \
-    ROUTINE void name(const predictor *p, const sg_run *run, int64_t first, int64_t stride, int64_t steps, \
-                      front *at, moments *out, double *residuals) {                                 \
-        sweep_with(filters, lags, summed, p, run, first, stride, steps, at, out, residuals);        \
-    }
-SWEEPER(coast, FILTERS, 1, 0)
-SWEEPER(likelihood_head, FILTERS, 1, 1)
-SWEEPER(likelihood_body, FILTERS - 1, 1, 1)
-#if 0 /* IPI's own setting, with a window of more than one sample */
-SWEEPER(index_head, FILTERS, STATES, 1)
-SWEEPER(index_body, FILTERS - 1, STATES, 1)
-#else
-#define index_head likelihood_head
-#define index_body likelihood_body
-#endif
-
-/* out = a + b + a b, which is the product of I + a and I + b, less I. */
-ROUTINE void compose(const motion *a, const motion *b, motion *out) {
-    motion c;
-    EACH(j, ORDER) EACH(w, WIDTH) {
-        vec sum = ZERO;
-        UNROLLED EACH(k, ORDER) sum += a->lanes[k][w] * b->column[j][k];
-        c.lanes[j][w] = a->lanes[j][w] + b->lanes[j][w] + sum;
-    }
-    *out = c;
-}
-
-/* Give each lane its true starting state. The filter is linear, so that is the response to the stretch
- * before it, plus what is left of that stretch's own starting state. Lane 0 has its state on entry. */
-ROUTINE void carry_in(const predictor *p, const sg_run *run, int64_t memory, int64_t first, int64_t length, front *at) {
-    const int64_t warm = MIN(memory, length);
-    front rest;
-    motion across;
-    memset(&rest, 0, sizeof rest), memset(&across, 0, sizeof across);
-    coast(p, run, first + length - warm, length, warm, &rest, NULL, NULL);
-    for (int bit = 63 - __builtin_clzll((uint64_t)length), leading = 1; memory > length && bit >= 0; bit--, leading = 0) {
-        if (!leading) compose(&across, &across, &across);
-        if (length >> bit & 1) compose(&across, &p->change, &across);
-    }
-    for (int lane = 1; lane < LANES; lane++) EACH(i, ORDER) {
-        double left = 0;
-        EACH(j, memory > length ? ORDER : 0) left += across.column[j][i] * at->z[j][lane - 1];
-        at->z[i][lane] = rest.z[i][lane - 1] + (memory > length ? at->z[i][lane - 1] + left : 0);
-    }
-}
-
-/* Windows [from, to), in lanes where they are long enough. All lanes of `at` agree on entry and on exit.
- * Returns 0 if a lane did not end where the next one began, to rounding. */
-ROUTINE int sweep(const task *t, sweeper *kind, const predictor *p, int64_t from, int64_t to, front *at, moments *m) {
-    while (from < to && !stopped(t)) {
-        const int64_t length = MIN(to - from, 8000 * 1000 + 192) / LANES;
-        if (length < 8) {
-            kind(p, &t->run, from, 0, to - from, at, m, NULL);
-            return 1;
-        }
-        carry_in(p, &t->run, t->memory, from, length, at);
-        const front began = *at;
-        kind(p, &t->run, from, length, length, at, m, NULL);
-        EACH(i, ORDER) {
-            double gap = 0;
-            for (int lane = 1; lane < LANES; lane++) gap += fabs(began.z[i][lane] - at->z[i][lane - 1]);
-            const int f = i / STATES;
-            if (!(gap * gap <= 1e-20 * (total_of(m->same[f][f][i % STATES]) / (double)length + total_of(began.z[i] * began.z[i])))) return 0;
-        }
-        EACH(i, ORDER) at->z[i] = at->z[i][LANES - 1] - ZERO;
-        EACH(k, STATES) at->ahead[k] = at->ahead[k][LANES - 1] - ZERO;
-        from += length * LANES;
-    }
-    return 1;
-}
-
-/* ---- From the design to the difference form, and from its sums back to the directions ---- */
-
-/* Polynomials in q, from q^0 up. `row` maps a state vector v to the numerator H adj(q I - E) v. */
-typedef struct {
-    dual a[STATES + 1], row[STATES][STATES], k[STATES];
-    dual b[ROOM(CHANNELS)][STATES], tap[ROOM(TAPS)], shift[STATES];
-    int64_t lag[FEEDS];
-} polynomials;
-
-INLINE void numerator(const polynomials *p, const dual *v, dual *out) {
-    EACH(j, STATES) {
-        out[j] = ZERO;
-        EACH(i, STATES) out[j] += mul(p->row[i][j], v[i]);
-    }
-}
-
-/* The denominator and `row`, block by block. Returns how badly Cayley-Hamilton fails through rounding,
- * along the vectors that feed the states: the gain and the inputs' steps. */
-ROUTINE double adjugate_rows(const design *d, polynomials *p) {
-    double error = 0;
-    p->a[0] = constant(1);
-    EACH(block, BLOCKS) {
-        const int done = BLOCK_START[block], size = BLOCK_START[block + 1] - done, *state = BLOCK_STATES + done;
-        dual alpha[STATES + 1], w[STATES], next[STATES];
-        double terms[STATES];
-        characteristic(d->even.E, state, size, alpha);
-        EACH(i, size) w[i] = d->model.H[0][state[i]];
-        for (int j = size - 1; j >= 0; j--) {
-            EACH(i, size) {
-                p->row[state[i]][j] = w[i];
-                next[i] = mul(alpha[j], d->model.H[0][state[i]]);
-                terms[i] = fabs(next[i][0]);
-                EACH(k, size) {
-                    const dual term = mul(w[k], d->even.E[state[k]][state[i]]);
-                    next[i] += term, terms[i] += fabs(term[0]);
-                }
-            }
-            memcpy(w, next, sizeof w);
-        }
-        EACH(c, 1 + CHANNELS) {
-            const dual *v = c ? d->even.step[c - 1] : d->K[0];
-            double left = 0, all = 0;
-            EACH(i, size) left += fabs(w[i][0] * v[state[i]][0]), all += terms[i] * fabs(v[state[i]][0]);
-            if (all > 0) error = MAX(error, left / all);
-        }
-        EACH(i, size) convolve(p->row[state[i]], size, p->a, done);
-        EACH(i, done) convolve(p->row[BLOCK_STATES[i]], done, alpha, size);
-        convolve(p->a, done + 1, alpha, size);
-    }
-    return error;
-}
-
-/* A channel acts through up to three samples of its input. Shifting the state by all but the oldest leaves
- * one filtered signal, and taps that go straight to the output. */
-ROUTINE void input_polynomials(const task *t, filter *f, int c, const dual *gain, polynomials *p) {
-    const design *d = f->design;
-    const int input = CHANNEL_INPUT[c], count = 2 + DELAYED[c], each = MAX(TAPS_EACH, 1);
-    const double dt = t->run.dt, delay = d->model.delay[c][0];
-    int64_t lag = (int64_t)(delay / dt) + 1;
-    while ((double)lag * dt > delay) lag--;
-    /* Probe the general filter with each sample in turn: the step from `now` sees samples 0 to count - 1. */
-    const int64_t now = lag + DELAYED[c];
-    double probe[4];
-    dual carried[STATES];
-    sg_run run = t->run;
-    run.u = (sg_series){probe, sizeof(double), 0, SG_FLOAT64}, run.samples = 4, run.earlier = 0;
-    f->run = &run;
-    EACH(i, STATES) carried[i] = ZERO;
-    EACH(k, TAPS_EACH) p->tap[c * each + k] = ZERO;
-    EACH(k, each) p->lag[1 + c * each + k] = now - k;
-    for (int k = count - 1; k >= 0; k--) {
-        dual v[STATES];
-        EACH(i, 4) probe[i] = i == k;
-        const dual direct = direct_term(f, 0, c, now), seen = observe(&d->model, 0, carried);
-        EACH(i, STATES) v[i] = -mul(gain[i], direct);
-        add_input(f, c, &d->even, now, v);
-        EACH(i, STATES) EACH(j, STATES) v[i] += mul(d->closed[i][j], carried[j]);
-        if (k < TAPS_EACH) p->tap[c * each + k] = direct + seen;
-        if (k < count - 1) EACH(i, STATES) p->shift[i] += carried[i] * input_sample(&t->run, MIN(k - now, t->run.samples - 1), input);
-        memcpy(carried, v, sizeof v);
-    }
-    f->run = &t->run;
-    numerator(p, carried, p->b[c]);
-}
-
-/* Returns 0 if the difference form would lose digits that the general filter keeps. */
-ROUTINE int difference_form(const task *t, filter *f, polynomials *p) {
-    const design *d = f->design;
-    dual gain[STATES];
-    const double error = adjugate_rows(d, p);
-    change_over(d->even.E, d->K[0], gain);
-    EACH(i, STATES) gain[i] += d->K[0][i], p->shift[i] = ZERO;
-    numerator(p, gain, p->k);
-    p->lag[0] = 0;
-    EACH(c, CHANNELS) input_polynomials(t, f, c, gain, p);
-    return error < 1e-9 && (NOISES || d->S[0][0] == d->R[0][0]);
-}
-
-/* The predictor's numbers, and eta's derivatives in each direction as weights on the regressors. */
-ROUTINE void linearise(const task *t, const polynomials *all, predictor *out, dual J[GROUPS][REGRESSORS]) {
-    EACH(g, t->groups) {
-        const polynomials *p = &all[g];
-        dual start[STATES], xi[STATES], *row = J[g];
-        const vec offset = slopes(offset_of(t, 0, g));
-        const double c0 = p->a[0][0] + p->k[0][0], share = c0 != 0 ? p->k[0][0] / c0 : 0;
-        EACH(i, STATES) start[i] = start_of(t, i, g) - p->shift[i];
-        numerator(p, start, xi);
-        EACH(j, STATES) {
-            const dual c = p->a[j] + p->k[j];
-            const double above = j + 1 < STATES ? p->k[j + 1][0] : 0;
-            row[OF_Y * STATES + j] = p->a[j];
-            row[OF_FIT * STATES + j] = NOISES ? -c : c;
-            row[OF_IMPULSE * STATES + j] = offset * (above - share * (p->a[j + 1][0] + above)) - xi[j];
-            EACH(k, CHANNELS) row[(OF_U + k) * STATES + j] = -p->b[k][j];
-            if (g) continue;
-            out->c[j] = c[0], out->weight[OF_Y * STATES + j] = p->k[j][0];
-            out->weight[OF_FIT * STATES + j] = 0, out->weight[OF_IMPULSE * STATES + j] = xi[j][0];
-            EACH(k, CHANNELS) out->weight[(OF_U + k) * STATES + j] = p->b[k][j][0];
-        }
-        EACH(k, TAPS) row[ORDER + k] = -p->tap[k], out->tap[k] = p->tap[k][0];
-        row[ORDER + TAPS] = offset * -(c0 != 0 ? p->a[0][0] / c0 : 1);
-        EACH(i, REGRESSORS) row[i] = slopes(row[i]);
-    }
-    out->offset = t->offsets[0];
-    memcpy(out->lag, all->lag, sizeof out->lag);
-    memset(&out->change, 0, sizeof out->change);
-    EACH(f, FILTERS) EACH(j, STATES) {
-        double *column = out->change.column[f * STATES + j];
-        if (j) column[f * STATES + j - 1] = 1;
-        column[f * STATES + STATES - 1] -= out->c[j];
-        column[OF_FIT * STATES + STATES - 1] += (NOISES ? -1 : 1) * out->weight[f * STATES + j];
-    }
-}
-
-/* All products of regressors. State j + 1 is the increment of state j, so over any stretch
- * G[i+1][j] + G[i][j+1] + G[i+1][j+1] is the change in the product of states i and j. */
-ROUTINE void complete_gram(const moments *m, const front *first, const front *last, double windows,
-                           double G[REGRESSORS][REGRESSORS]) {
-#define SET(i, j) G[j][i] = G[i][j]
-#define GROWTH(i, j) (last->z[i][0] * last->z[j][0] - first->z[i][0] * first->z[j][0])
-    EACH(f, FILTERS) EACH(g, f + 1) {
-        EACH(j, STATES) SET(f * STATES + j, g * STATES + j) = total_of(m->same[f][g][j]);
-        EACH(j, STATES - 1) {
-            const int a = f * STATES + j, b = g * STATES + j;
-            const double both = GROWTH(a, b) - G[a + 1][b + 1];
-            SET(a, b + 1) = f == g ? both / 2 : total_of(m->next[f][g][j]);
-            SET(a + 1, b) = both - G[a][b + 1];
-        }
-    }
-    for (int gap = 1; gap < STATES - 1; gap++) EACH(f, FILTERS) EACH(g, FILTERS) EACH(j, STATES - 1 - gap) {
-        const int a = f * STATES + j, b = g * STATES + j + gap;
-        SET(a, b + 1) = GROWTH(a, b) - G[a + 1][b] - G[a + 1][b + 1];
-    }
-    EACH(i, ORDER) SET(i, ORDER + TAPS) = i % STATES ? last->z[i - 1][0] - first->z[i - 1][0] : total_of(m->level[i / STATES]);
-    EACH(k, TAPS) EACH(i, REGRESSORS) if (i <= ORDER + k || i == ORDER + TAPS) SET(ORDER + k, i) = total_of(m->raw[k][i]);
-    G[ORDER + TAPS][ORDER + TAPS] = windows;
-}
-
-/* Whether eta stands well above the rounding of the terms that make it, which cancel when poles cluster. */
-INLINE int well_rounded(const predictor *p, double G[REGRESSORS][REGRESSORS], double squares) {
-    double terms = 0, prediction = 0;
-    EACH(i, ORDER) {
-        terms += fabs(i / STATES == OF_FIT ? p->c[i % STATES] : p->weight[i]) * sqrt(G[i][i]);
-        EACH(j, ORDER) prediction += p->weight[i] * G[i][j] * p->weight[j];
-    }
-    return terms <= 3e4 * sqrt(squares) + 30 * sqrt(fabs(prediction));
-}
-
-/* The regressors' step when eta, not y, is the signal that drives them; `out` is A x + b eta. */
-INLINE void step_regressors(const predictor *p, const double *x, double eta, double *out) {
-    double y = eta;
-    memcpy(out, x, REGRESSORS * sizeof *x);
-    EACH(j, ORDER) {
-        y += p->weight[j] * x[j];
-        EACH(i, ORDER) out[i] += p->change.column[j][i] * x[j];
-    }
-    out[OF_Y * STATES + STATES - 1] += y, out[OF_FIT * STATES + STATES - 1] += y;
-}
-
-/* row <- row A + factor * other, for the A of step_regressors. */
-ROUTINE void step_row(const predictor *p, dual *row, double factor, const dual *other) {
-    const dual fed = row[OF_Y * STATES + STATES - 1] + row[OF_FIT * STATES + STATES - 1];
-    dual next[REGRESSORS];
-    EACH(j, REGRESSORS) next[j] = row[j] + factor * other[j];
-    EACH(j, ORDER) {
-        next[j] += fed * p->weight[j];
-        EACH(i, ORDER) if (p->change.column[j][i] != 0) next[j] += row[i] * p->change.column[j][i];
-    }
-    memcpy(row, next, sizeof next);
-}
-
-/* total += weight * rows G rows' */
-ROUTINE void add_quadratic(const task *t, table total, dual rows[GROUPS][REGRESSORS], double G[REGRESSORS][REGRESSORS],
-                           double weight) {
-    dual half[GROUPS][REGRESSORS];
-    for (int g = t->first_group; g < t->groups; g++) EACH(i, REGRESSORS) {
-        dual sum = ZERO;
-        UNROLLED EACH(j, REGRESSORS) sum += G[i][j] * rows[g][j];
-        half[g][i] = weight * sum;
-    }
-    add_products(t, total, rows[0], half[0], REGRESSORS, NULL, REGRESSORS);
-}
-
-/* The sums of samples [from, to) of a steady stretch.
- *
- * (35): a window's error h is eps_h = the sum over k of psi_k eta[h - k], and its derivative is L_h times the
- * regressors at the window's start. The likelihood is the case of one sample to a window.
- * Returns 0 if the difference form has lost digits. */
-ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t from, int64_t to) {
-    const int lags = t->window;
-    const int64_t end = MIN(to, t->run.samples - lags + 1), head = from ? from : MIN(end, t->memory);
-    const double S = t->designs[0].S[0][0], weight = t->horizons ? 1 : 1 / S;
-    predictor p;
-    dual J[GROUPS][REGRESSORS], L[GROUPS][REGRESSORS], Z[GROUPS][REGRESSORS];
-    moments m;
-    front first, last;
-    linearise(t, forms, &p, J);
-    memset(&m, 0, sizeof m), memset(&first, 0, sizeof first);
-    if (from) coast(&p, &t->run, from - t->memory, 0, t->memory, &first, NULL, NULL);
-    else first.z[ORDER - 1] += 1;
-    if (t->run.residuals) {
-        last = first;
-        coast(&p, &t->run, from, 0, to - from, &last, NULL, t->run.residuals + from);
-        for (int64_t i = from; i < to; i++) t->run.residuals[i] *= sqrt(1 / S);
-    }
-    if (lags > 1) index_head(&p, &t->run, from, 0, 0, &first, &m, NULL);
-    last = first;
-    if (!sweep(t, lags > 1 ? index_head : likelihood_head, &p, from, head, &last, &m)) return 0;
-    EACH(j, head < end ? STATES : 0) last.z[OF_IMPULSE * STATES + j] = ZERO;
-    if (!sweep(t, lags > 1 ? index_body : likelihood_body, &p, head, end, &last, &m)) return 0;
-
-    /* X[k] sums the regressors times eta[k], and r[a][b] sums eta[a] eta[b]. */
-    double G[REGRESSORS][REGRESSORS], X[STATES][REGRESSORS], r[STATES][STATES] = {{0}}, psi[STATES];
-    complete_gram(&m, &first, &last, (double)(end - from), G);
-    EACH(k, lags) r[0][k] = r[k][0] = total_of(m.lagged[k]);
-    if (!well_rounded(&p, G, r[0][0])) return 0;
-    EACH(a, lags - 1) EACH(b, lags - 1)
-        r[a + 1][b + 1] = r[a][b] + last.ahead[a][0] * last.ahead[b][0] - first.ahead[a][0] * first.ahead[b][0];
-    EACH(i, REGRESSORS) X[lags - 1][i] = total_of(m.raw[TAPS][i]);
-    for (int k = lags - 2; k >= 0; k--) {
-        step_regressors(&p, X[k + 1], r[0][k + 1], X[k]);
-        EACH(i, REGRESSORS)
-            X[k][i] -= (i < ORDER ? last.z[i][0] : 1) * last.ahead[k][0] - (i < ORDER ? first.z[i][0] : 1) * first.ahead[k][0];
-    }
-    dual x[STATES], moved[STATES];
-    memcpy(x, t->designs[0].K[0], sizeof x);
-    EACH(k, lags) {
-        psi[k] = k ? observe(&t->designs[0].model, 0, x)[0] : 1;
-        change_over(t->designs[0].even.E, x, moved);
-        EACH(i, STATES) x[i] += moved[i];
-    }
-
-    dual U[STATES][GROUPS][REGRESSORS], slope[GROUPS], unit[GROUPS]; /* the gradient is the sum of U[k] X[k] */
-    double squares = 0, innovations = r[0][0];
-    EACH(h, lags) {
-        for (int g = t->first_group; g < t->groups; g++) {
-            if (h) step_row(&p, L[g], psi[h], J[g]);
-            else memcpy(L[g], J[g], sizeof L[g]);
-            EACH(k, h + 1) EACH(i, REGRESSORS) U[k][g][i] = (k < h ? U[k][g][i] : ZERO) + psi[h - k] * L[g][i];
-        }
-        add_quadratic(t, s->gram, L, G, weight);
-        EACH(a, h + 1) EACH(b, h + 1) squares += psi[h - a] * psi[h - b] * r[a][b];
-    }
-    for (int g = t->first_group; g < t->groups; g++) {
-        slope[g] = constant(squares / 2), unit[g] = constant(1);
-        EACH(k, lags) EACH(i, REGRESSORS) slope[g] += U[k][g][i] * X[k][i];
-    }
-    add_products(t, s->gram, slope, unit, 1, &weight, 1), add_products(t, s->gram, unit, slope, 1, &weight, 1);
-    EACH(k, end < to ? lags - 1 : 0) innovations += last.ahead[k][0] * last.ahead[k][0];
-    add_steady_variances(t, s, 0, (double)(to - from), innovations);
-    note_loudest(s, m.peak / S - (LANES - 1), m.loudest);
-    if (!t->horizons) return 1;
-
-    /* The gradient sums eta times something that the past fixes: Z times the regressors, plus earlier etas. */
-    const double variance = innovations / (double)(to - from), earlier = variance * variance * (double)(end - from);
-    s->windows += (double)(end - from);
-    if (t->locating) return 1;
-    memcpy(Z, U[0], sizeof Z);
-    for (int k = 1; k < lags; k++) {
-        EACH(g, t->groups) {
-            slope[g] = Z[g][OF_Y * STATES + STATES - 1] + Z[g][OF_FIT * STATES + STATES - 1];
-            step_row(&p, Z[g], 1, U[k][g]);
-        }
-        add_products(t, s->spread, slope, slope, 1, &earlier, 1);
-    }
-    add_quadratic(t, s->spread, Z, G, variance);
-    return 1;
-}
-
-/* ---- Cutting a run into pieces for the two filters and for threads ----
- *
- * A filter forgets. So a piece that warms up on the samples before it reaches, to rounding, the state that
- * one serial pass would have there, and the pieces' sums simply add.
- */
-enum { MAX_THREADS = 64, INEXACT = -1 };
-
-typedef struct {
-    task task;
-    int in_lanes;
-    double work;
-    polynomials forms[GROUPS];
-    worker workers[];
-} workspace;
-
-typedef struct {
-    workspace *space;
-    worker *worker;
-    int64_t warm, from, to; /* with no steady stretch, the varying filter warms up from `warm` */
-} share;
-
-ROUTINE void steady_piece(workspace *space, worker *w, int64_t from, int64_t to) {
-    const task *t = &space->task;
-    if (space->in_lanes) {
-        if (!lane_sums(t, space->forms, &w->sums, from, to)) w->status = INEXACT;
-        return;
-    }
-    start_filters(t, w, from == 0);
-    if (from) run_filters(t, w, from - t->memory, from, 1, 0);
-    run_filters(t, w, from, to, 1, 1);
-}
-
-ROUTINE void varying_piece(const task *t, worker *w, int64_t warm, int64_t from, int64_t to) {
-    start_filters(t, w, from == 0);
-    run_filters(t, w, warm, from, 0, 0);
-    run_filters(t, w, from, to, 0, 1);
-}
-
-/* The part of stretch k in which the steady filter is exact, as [*from, *to). Returns 0 if it is too short. */
-INLINE int steady_part(const task *t, int64_t k, int64_t *from, int64_t *to) {
-    *from = t->run.stretches[2 * k] + (t->complete ? 0 : t->memory);
-    *to = MIN(t->run.stretches[2 * k + 1], t->run.samples);
-    return t->complete || *to - *from > t->memory;
-}
-
-ROUTINE void *cover(void *argument) {
-    const share *job = argument;
-    const task *t = &job->space->task;
-    const unsigned mode = flush_subnormals();
-    int64_t at = 0, from, to;
-    clear_sums(&job->worker->sums, t->groups);
-    if (!t->run.stretch_count) varying_piece(t, job->worker, job->warm, job->from, job->to);
-    for (int64_t k = 0; t->run.stretch_count && k <= t->run.stretch_count; k++) {
-        if (k == t->run.stretch_count) from = to = t->run.samples;
-        else if (!steady_part(t, k, &from, &to)) continue;
-        if (at < from && job->from <= at && at < job->to)
-            varying_piece(t, job->worker, at ? at - t->memory : 0, at, t->locating ? MIN(from, job->to) : from);
-        if (MAX(from, job->from) < MIN(to, job->to))
-            steady_piece(job->space, job->worker, MAX(from, job->from), MIN(to, job->to));
-        at = to;
-    }
-    restore_subnormals(mode);
-    return NULL;
-}
-
-ROUTINE void ready_worker(const task *t, worker *w) {
-    w->status = SG_OK, w->owner = NULL;
-    EACH(g, t->groups) attach(&w->filters[g], &t->designs[g], &w->series, &w->owner, &t->run, t->problem->linear);
-}
-
-/* Decide which filter serves the run. */
-ROUTINE void plan_run(workspace *space) {
-    task *t = &space->task;
-    sg_run *run = &t->run;
-    const sg_problem *problem = t->problem;
-    int steady = !run->times && !run->yerr.data && !problem->serial && run->stretch_count;
-    t->complete = steady && run->stretches[0] == 0 && run->stretches[1] >= run->samples;
-    if (steady && !t->complete) {
-        int64_t from, to;
-        steady = 0;
-        for (int64_t k = 0; k < run->stretch_count && !problem->horizons && !run->rows; k++)
-            steady |= steady_part(t, k, &from, &to);
-    }
-    run->stretch_count = t->complete ? 1 : steady ? run->stretch_count : 0;
-    t->estimated = t->complete || problem->initial != SG_STATIONARY || problem->horizons;
-    t->groups = (t->parameters + OUTPUTS + (t->estimated ? STATES : 0) + PER_GROUP - 1) / PER_GROUP;
-    ready_worker(t, space->workers);
-    space->in_lanes = 0;
-    space->in_lanes = steady && !run->rows && run->samples >= STATES;
-    EACH(c, TAPS_EACH ? 0 : CHANNELS) space->in_lanes &= !problem->linear[CHANNEL_INPUT[c]];
-    if (problem->horizons) space->in_lanes &= !CHANNELS && NOISES && problem->horizons[0] == STATES && !problem->blocks;
-    EACH(g, space->in_lanes ? t->groups : 0) {
-        if (g && g * PER_GROUP >= t->parameters) {
-            space->forms[g] = space->forms[0];
-            EACH(i, (int)(offsetof(polynomials, lag) / sizeof(dual))) ((dual *)&space->forms[g])[i] = constant(((dual *)space->forms)[i][0]);
-        } else {
-            space->in_lanes &= difference_form(t, &space->workers->filters[g], &space->forms[g]);
-        }
-    }
-}
-
-/* The sums of samples [0, samples), left in worker 0. */
-ROUTINE int sum_run(workspace *space, int64_t samples) {
-    const task *t = &space->task;
-    double dt = t->run.dt;
-    const int discretising = t->run.times ? 2 + halvings_of(&space->workers->series, &dt) : 1;
-    const double each = (t->run.stretch_count ? 3 : STATES * 8 * discretising) * t->groups * OUTPUTS * t->window;
-    const double nanoseconds = (double)samples * STATES * (space->in_lanes ? 0.1 * (STATES + 1) : each);
-    int count = (int)MIN(MIN(t->problem->threads, MAX_THREADS), nanoseconds / 1.5e5);
-    space->work += nanoseconds;
-    if (t->run.stretch_count) count = (int)MIN(count, samples / (2 * t->memory));
-    if (count < 1 || t->locating || t->run.rows || t->problem->serial) count = 1;
-    share shares[MAX_THREADS];
-    pthread_t threads[MAX_THREADS];
-    int started[MAX_THREADS] = {0}, used = 1;
-    shares[0] = (share){space, space->workers, 0, 0, samples};
-    for (int k = 1; k < count; k++) {
-        const int64_t warm = samples / count * k, latest = warm + samples / count / 4;
-        const int64_t from = t->run.stretch_count ? warm : forgotten_by(t, space->workers, warm, latest);
-        if (from == latest) continue;
-        shares[used - 1].to = from;
-        shares[used] = (share){space, space->workers + used, warm, from, samples};
-        ready_worker(t, shares[used++].worker);
-    }
-    if (used > 1) {
-        pthread_attr_t attributes;
-        pthread_attr_init(&attributes);
-        pthread_attr_setstacksize(&attributes, 8 << 20);
-#if defined(__GLIBC__) && defined(CPU_CLR) /* or a new thread may wait for milliseconds on this one's core */
-        cpu_set_t others;
-        const int here = sched_getcpu();
-        if (here >= 0 && !sched_getaffinity(0, sizeof others, &others) && CPU_COUNT(&others) > 1) {
-            CPU_CLR((size_t)here, &others);
-            pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
-        }
-#endif
-        for (int k = 1; k < used; k++) started[k] = !pthread_create(&threads[k], &attributes, cover, &shares[k]);
-        pthread_attr_destroy(&attributes);
-    }
-    worker *first = space->workers;
-    EACH(k, used) {
-        if (started[k]) pthread_join(threads[k], NULL);
-        else cover(&shares[k]);
-        if (!k) continue;
-        const worker *w = shares[k].worker;
-        sums *total = &first->sums;
-        if (w->status) first->status = w->status, first->failed = w->failed;
-        EACH(i, t->groups * LANES) EACH(g, t->groups) {
-            total->gram[i][g] += w->sums.gram[i][g], total->spread[i][g] += w->sums.spread[i][g];
-            total->variances[i][g] += w->sums.variances[i][g];
-        }
-        EACH(g, t->groups) total->misfit[g] += w->sums.misfit[g], total->volume[g] += w->sums.volume[g];
-        total->squares += w->sums.squares, total->logarithms += w->sums.logarithms;
-        total->count += w->sums.count, total->windows += w->sums.windows;
-        note_loudest(total, w->sums.peak, w->sums.loudest);
-    }
-    if (stopped(t)) return SG_STOPPED;
-    if (first->status != INEXACT) return first->status;
-    first->status = SG_OK, space->in_lanes = 0;
-    return sum_run(space, samples);
-}
-
-/* ---- The criterion: initial states, the sum over runs, and the noise scale ----
- *
- * The steady filter is exact if the initial state has covariance P. Any other start differs from that by a
- * state x0 of covariance Delta, which enters the residuals linearly: -2 log L gains x0' Delta^-1 x0 and
- * log det(I + Delta W), where W is the information that the run holds on x0.
- */
-typedef struct {
-    plain W;
-    double b[STATES];   /* the sum of squares is its value at x0 = 0, less 2 b' x0, plus x0' W x0 */
-} evidence;
-
-typedef struct {
-    double squares, logarithms, count; /* of the likelihood */
-    double index, windows;             /* of IPI */
-    double restart;                    /* for IPI, how the likelihood's own x0 changes `squares` */
-    double peak;
-} totals;
-
-INLINE int first_offset(const sg_problem *problem, int run) {
-    return PARAMETERS + OUTPUTS * (problem->offsets_of ? problem->offsets_of[run] : run);
-}
-
-INLINE int state_place(const task *t, int i) { return place(t->parameters + OUTPUTS + i); }
-
-INLINE void read_evidence(const task *t, const sums *s, evidence *e) {
-    EACH(i, STATES) {
-        e->b[i] = -entry(s->gram, state_place(t, i), t->first_group * LANES);
-        EACH(j, STATES) e->W[i][j] = entry(s->gram, state_place(t, i), state_place(t, j));
-    }
-}
-
-/* What the start of the run says of x0, under the likelihood or under IPI. */
-ROUTINE int locate(workspace *space, const int *horizons, int window, evidence *e) {
-    task *t = &space->task;
-    const sg_run outputs = t->run;
-    const int64_t head = t->complete ? MIN(t->run.samples, t->memory) : forgotten_by(t, space->workers, 0, t->run.samples);
-    memset(t->start, 0, sizeof t->start);
-    t->horizons = horizons, t->window = window;
-    t->locating = 1, t->first_group = (t->parameters + OUTPUTS) / PER_GROUP, t->run.rows = t->run.residuals = NULL;
-    const int status = sum_run(space, head);
-    read_evidence(t, &space->workers->sums, e);
-    t->locating = t->first_group = 0, t->run = outputs;
-    return status;
-}
-
-INLINE void spread_of_start(const task *t, plain Delta) {
-    const design *d = t->designs;
-    const int stationary = t->problem->initial == SG_STATIONARY;
-    EACH(i, STATES) EACH(j, STATES) Delta[i][j] = (stationary ? d->stationary[i][j][0] : 0) - d->P[i][j][0];
-}
-
-/* The covariance of x0 given the run. Without a prior W may be nearly singular, and its inverse would keep no
- * digit of what is known well, so `a` holds the factors of W = L D L' instead, with 1/D on the diagonal. */
-typedef struct {
-    plain a;
-    int with_prior;
-} posterior;
-
-/* An unknown constant gets a prior too wide to matter, so that states which the run cannot tell apart do no harm. */
-ROUTINE void find_posterior(const task *t, evidence *e, int with_prior, posterior *p) {
-    if ((p->with_prior = with_prior)) {
-        plain Delta;
-        spread_of_start(t, Delta), resolvent(Delta, e->W, p->a, 0), plain_product(p->a, Delta, p->a);
-        return;
-    }
-    memcpy(p->a, e->W, sizeof p->a);
-    EACH(k, STATES) {
-        const double least = 1e-13 * e->W[k][k];
-        p->a[k][k] = least > 1e-300 && p->a[k][k] > -least / 2 ? 1 / (p->a[k][k] + least) : 0;
-        for (int i = k + 1; i < STATES; i++) {
-            p->a[i][k] = p->a[k][i] * p->a[k][k];
-            for (int j = i; j < STATES; j++) p->a[i][j] -= p->a[i][k] * p->a[k][j];
-        }
-    }
-}
-
-ROUTINE void posterior_times(posterior *p, const double *x, double *out) {
-    if (p->with_prior) {
-        plain_times(p->a, x, out);
-        return;
-    }
-    EACH(i, STATES) {
-        out[i] = x[i];
-        EACH(j, i) out[i] -= p->a[i][j] * out[j];
-    }
-    for (int i = STATES - 1; i >= 0; i--) {
-        out[i] *= p->a[i][i];
-        for (int j = i + 1; j < STATES; j++) out[i] -= p->a[j][i] * out[j];
-    }
-}
-
-/* The likelihood's x0 into `start`, with pull = Delta^-1 x0. Returns log det(I + Delta W), and leaves its
- * inverse in M. */
-ROUTINE double likely_start(const task *t, evidence *e, double *start, double *pull, plain M) {
-    plain Delta, mirror;
-    double logarithm = 0;
-    memset(pull, 0, STATES * sizeof *pull);
-    if (t->complete && t->problem->initial != SG_PREDICTOR) {
-        spread_of_start(t, Delta);
-        logarithm = resolvent(Delta, e->W, M, 1);
-    }
-    if (t->problem->initial == SG_STATIONARY) {
-        plain_transpose(M, mirror), plain_times(mirror, e->b, pull), plain_times(Delta, pull, start);
-    } else {
-        posterior known;
-        find_posterior(t, e, 0, &known), posterior_times(&known, e->b, start);
-    }
-    return logarithm;
-}
-
-/* Add the derivatives of the start's two terms to the sums. */
-ROUTINE void add_start_terms(const task *t, sums *s, evidence *e, const double *pull, plain M) {
-    plain Delta, by_Delta, by_W;
-    spread_of_start(t, Delta), plain_product(e->W, M, by_Delta), plain_product(M, Delta, by_W);
-    for (int g = 0; g * PER_GROUP < t->parameters; g++) {
-        const design *d = &t->designs[g];
-        matrix W, mirror;
-        memcpy(W, d->information, sizeof W);
-        EACH(i, STATES) EACH(j, STATES) mirror[i][j] = d->closed[j][i];
-        gramian(mirror, W, t->run.samples, t->memory);
-        EACH(i, STATES) EACH(j, STATES) {
-            const vec change = (t->problem->initial == SG_STATIONARY ? d->stationary[i][j] : ZERO) - d->P[i][j];
-            s->volume[g] += by_Delta[i][j] * change + by_W[i][j] * W[i][j];
-            s->misfit[g] += pull[i] * pull[j] * change;
-        }
-    }
-}
-
-/* Eliminate x0 from the run's sums, and add them to the gradient and the matrices. Where x0 can do all that an
- * entry does, only rounding is left of that entry's slopes, and they are dropped. */
-ROUTINE double scatter(const task *t, const sums *s, int run, const double *pull, sg_point *point) {
-    const sg_problem *problem = t->problem;
-    const int size = problem->free_count, states = t->estimated ? STATES : 0;
-    int target[PARAMETERS + OUTPUTS], at[PARAMETERS + OUTPUTS], count = 0;
-    EACH(k, size) {
-        const int output = problem->free[k] - first_offset(problem, run);
-        if (k < t->parameters || (output >= 0 && output < OUTPUTS))
-            target[count] = k, at[count++] = place(k < t->parameters ? k : t->parameters + output);
-    }
-    double follow[PARAMETERS + OUTPUTS][STATES], spread[PARAMETERS + OUTPUTS][STATES], rest[STATES], explained = 0;
-    evidence e;
-    if (states) {
-        posterior known;
-        read_evidence(t, s, &e);
-        find_posterior(t, &e, problem->initial == SG_STATIONARY && !t->horizons, &known);
-        EACH(i, STATES) e.b[i] -= pull[i];
-        posterior_times(&known, e.b, rest);
-        explained = plain_dot(rest, e.b);
-        EACH(i, STATES) point->states[run * STATES + i] = t->start[i] + rest[i];
-        EACH(a, count) {
-            double cross[STATES];
-            EACH(i, STATES) cross[i] = entry(s->gram, state_place(t, i), at[a]);
-            posterior_times(&known, cross, follow[a]);
-            EACH(i, t->horizons ? STATES : 0) {
-                spread[a][i] = entry(s->spread, state_place(t, i), at[a]);
-                EACH(j, STATES) spread[a][i] -= entry(s->spread, state_place(t, i), state_place(t, j)) * follow[a][j] / 2;
-            }
-        }
-    }
-    int absorbed[PARAMETERS + OUTPUTS];
-    EACH(a, count) {
-        double slope = entry(s->gram, at[a], 0), left = entry(s->gram, at[a], at[a]);
-        EACH(i, states) slope += follow[a][i] * e.b[i], left -= follow[a][i] * entry(s->gram, state_place(t, i), at[a]);
-        if ((absorbed[a] = left < 1e-11 * entry(s->gram, at[a], at[a]))) slope = 0;
-        if (!t->horizons) slope -= s->misfit[at[a] / LANES][at[a] % LANES] / 2;
-        point->gradient[target[a]] += slope;
-        point->gradient[size + target[a]] += s->volume[at[a] / LANES][at[a] % LANES] / 2;
-        EACH(b, a + 1) {
-            double curvature = entry(s->gram, at[a], at[b]), scatter = entry(s->spread, at[a], at[b]);
-            double *cell = &point->matrix[target[a] * size + target[b]];
-            EACH(i, states) curvature -= follow[a][i] * entry(s->gram, state_place(t, i), at[b]);
-            EACH(i, t->horizons ? states : 0) scatter -= follow[a][i] * spread[b][i] + follow[b][i] * spread[a][i];
-            if (!absorbed[a] && !absorbed[b]) cell[0] += curvature, cell[size * size] += scatter;
-            cell[2 * size * size] += entry(s->variances, at[a], at[b]) / 2;
-        }
-    }
-    return explained;
-}
-
-ROUTINE int add_run(workspace *space, int run, sg_point *point, totals *sum) {
-    task *t = &space->task;
-    const sg_problem *problem = t->problem;
-    sums *s = &space->workers->sums;
-    evidence e, windowed;
-    plain M;
-    double likely[STATES] = {0}, pull[STATES] = {0}, logarithm = 0;
-    int status = SG_OK, window = 1;
-    EACH(j, problem->horizons ? OUTPUTS : 0) window = MAX(window, problem->horizons[j]);
-    plan_run(space);
-    t->horizons = problem->horizons, t->window = window;
-    if (t->estimated && (t->complete || !problem->horizons)) {
-        if ((status = locate(space, NULL, 1, &e))) return status;
-        logarithm = likely_start(t, &e, likely, pull, M);
-    }
-    memcpy(t->start, likely, sizeof likely);
-    double prior = plain_dot(pull, likely);
-    if (problem->horizons) {
-        posterior known;
-        double gap[STATES], pushed[STATES];
-        if ((status = locate(space, problem->horizons, window, &windowed))) return status;
-        find_posterior(t, &windowed, 0, &known), posterior_times(&known, windowed.b, t->start);
-        EACH(i, STATES) gap[i] = likely[i] - t->start[i];
-        if (t->complete) plain_times(e.W, gap, pushed);
-        sum->restart += t->complete ? prior - plain_dot(gap, pushed) - 2 * plain_dot(gap, pull) : (double)NAN;
-        memset(pull, 0, sizeof pull);
-        prior = 0;
-    }
-    if ((status = sum_run(space, t->run.samples))) return status;
-    if (t->complete && problem->initial != SG_PREDICTOR && !problem->horizons && NOISES) add_start_terms(t, s, &e, pull, M);
-    const double explained = scatter(t, s, run, pull, point);
-    if (!problem->horizons && (explained > s->squares + prior || prior < -1e-6 * s->squares)) return SG_UNDEFINED; /* lost to rounding */
-    sum->squares += s->squares + prior - (problem->horizons ? 0 : explained);
-    sum->index += entry(s->gram, 0, 0) - explained;
-    EACH(j, problem->horizons ? OUTPUTS : 0) sum->index += s->windows * rounding_of(t, j) * (problem->weights ? problem->weights[j] : 1);
-    if (!run || s->peak > sum->peak) sum->peak = s->peak, point->loudest[0] = run, point->loudest[1] = s->loudest;
-    sum->logarithms += s->logarithms + logarithm, sum->count += s->count, sum->windows += s->windows;
-    point->has_spread &= space->in_lanes;
-    return SG_OK;
-}
-
-/* Move theta to the noise scale that suits the data, and combine the parts of the criterion there. */
-ROUTINE int conclude(const sg_problem *problem, const totals *sum, sg_point *point) {
-    const int size = problem->free_count, ipi = problem->horizons != NULL;
-    const double squares = sum->squares + (isnan(sum->restart) ? 0 : sum->restart);
-    double scale = problem->scale && squares > 0 ? squares / sum->count : 1;
-    EACH(k, problem->scale ? size : 0) {
-        const double power = problem->scale[k], value = point->theta[problem->free[k]];
-        if (power == 0 || value == 0 || (problem->upper[k] > 1e300 && problem->lower[k] <= 0 && value > 0)) continue;
-        const double moved = value * pow(scale, power), kept = MAX(problem->lower[k], MIN(moved, problem->upper[k]));
-        if (kept != moved) scale = pow(kept / value, 1 / power);
-    }
-    const double nll = (squares / scale + sum->logarithms + sum->count * log(scale * 6.283185307179586)) / 2;
-    const double weight = ipi ? sum->count / sum->index : 1 / scale;
-    double check = point->value = ipi ? sum->count / 2 * log(sum->index / sum->windows) : nll;
-    point->loglike = isnan(sum->restart) ? (double)NAN : -nll;
-    point->squares = squares / scale, point->start_misfit = sum->restart / scale, point->count = sum->count;
-    /* IPI leaves the noise scale open. The mean of log S fixes it, and adds that mean's information. */
-    const double *volume = point->gradient + size, by_volume = ipi && problem->scale ? 2 / sum->count : 0;
-    double *third = point->matrix + 2 * size * size;
-    EACH(a, size) {
-        const double power = problem->scale ? problem->scale[a] : 0, own = third[a * size + a];
-        const double stretch = power == 0 ? 1 : power == 1 ? scale : power == 0.5 ? sqrt(scale) : pow(scale, power);
-        third[a * size + a] = 1 / stretch; /* the diagonal is free from here on */
-        point->theta[problem->free[a]] *= stretch;
-        check += point->gradient[a] = (point->gradient[a] * weight + (ipi ? 0 : volume[a])) / stretch;
-        EACH(b, a + 1) {
-            double *cell = &point->matrix[a * size + b], *mirror = &point->matrix[b * size + a];
-            const double of_variance = ipi ? by_volume * volume[a] * volume[b] : a == b ? own : third[a * size + b];
-            const double units = third[b * size + b] / stretch, spread = point->has_spread ? cell[size * size] : 0;
-            check += mirror[0] = cell[0] = (cell[0] * weight + of_variance) * units;
-            mirror[size * size] = cell[size * size] = (spread * weight * weight + of_variance) * units;
-        }
-    }
-    return isfinite(check) ? SG_OK : SG_UNDEFINED;
-}
-
-ROUTINE int evaluate(const sg_problem *problem, sg_point *point, workspace *space) {
-    task *t = &space->task;
-    const size_t size = (size_t)problem->free_count;
-    totals sum = {0};
-    memset(point->gradient, 0, 2 * size * sizeof(double)), memset(point->matrix, 0, 3 * size * size * sizeof(double));
-    memset(point->states, 0, (size_t)problem->run_count * STATES * sizeof(double));
-    point->has_spread = 1, point->failed = space->workers->failed = -1, point->work = space->work = 0;
-    t->problem = problem, t->parameters = t->locating = t->first_group = 0;
-    while (t->parameters < problem->free_count && problem->free[t->parameters] < PARAMETERS) t->parameters++;
-    EACH(r, problem->run_count) {
-        const sg_run *run = &problem->runs[r];
-        const int same_design = r && run->dt == run[-1].dt && !run->yerr.data && !run[-1].yerr.data;
-        int status = SG_OK;
-        t->run = *run, t->offsets = point->theta + first_offset(problem, r);
-        if (problem->limit) t->run.samples = MIN(run->samples, problem->limit);
-        for (int g = 0; !same_design && !status && g * PER_GROUP < t->parameters + OUTPUTS + STATES; g++) {
-            if (g && g * PER_GROUP >= t->parameters) /* no parameter moves in this group */
-                EACH(i, (int)(sizeof(design) / sizeof(dual))) ((dual *)&t->designs[g])[i] = constant(((dual *)t->designs)[i][0]);
-            else
-                status = design_for(problem, run, point->theta, t->parameters, g, &space->workers->series, t->designs, &t->memory);
-        }
-        if (status) return status;
-        EACH(j, OUTPUTS) t->log_variance[j] = log(t->designs[0].S[j][0]);
-        status = add_run(space, r, point, &sum);
-        point->failed = space->workers->failed, point->work = space->work;
-        if (status) return status;
-    }
-    return conclude(problem, &sum, point);
-}
-
-size_t sg_workspace_bytes(int threads) {
-    return 64 + sizeof(workspace) + (size_t)MAX(1, MIN(threads, MAX_THREADS)) * sizeof(worker);
-}
-
-int sg_evaluate(const sg_problem *problem, sg_point *point, void *memory) {
-    const unsigned mode = flush_subnormals();
-    const int status = evaluate(problem, point, aligned(memory));
-    restore_subnormals(mode);
-    return status;
-}
-
-/* ---- Filtering, prediction, smoothing and simulation of the first run of a problem ---- */
-
-typedef struct {
-    series series;
-    design design;
-    filter filter;
-    const design *owner;
-} path;
-
-ROUTINE int open_path(const sg_problem *problem, const double *theta, const double *start, path *p) {
-    int64_t memory;
-    const int status = design_for(problem, problem->runs, theta, 0, 0, &p->series, &p->design, &memory);
-    p->owner = &p->design;
-    attach(&p->filter, &p->design, &p->series, &p->owner, problem->runs, problem->linear);
-    EACH(j, OUTPUTS) p->filter.offset[j] = constant(theta[PARAMETERS + j]);
-    EACH(i, STATES) p->filter.x[i] = constant(start[i]);
-    initial_covariance(&p->design, problem->initial, p->filter.P);
-    return status;
-}
-
-/* How many samples in a row, up to sample i, have met the steady gain to rounding; `before` counts to i - 1.
- * From the second one on, P can rest. */
-INLINE int64_t steady_for(const filter *f, int64_t i, int64_t before) {
-    const design *d = f->design;
-    if (f->run->times || f->run->yerr.data) return 0;
-    EACH(j, OUTPUTS) if (isnan(sample(&f->run->y, i, j))) return 0;
-    EACH(k, before ? 0 : STATES) if (!(fabs(f->P[k][k][0] - d->P[k][k][0]) <= 1e-13 * d->P[k][k][0])) return 0;
-    return before + 1;
-}
-
-INLINE double predicted_output(const filter *f, int j, int64_t i, const dual *x) {
-    return (f->offset[j] + feedthrough(f, j, i) + observe(&f->design->model, j, x))[0];
-}
-
-ROUTINE double output_variance(const continuous *m, int j, const matrix P) {
-    dual cross[STATES];
-    EACH(i, STATES) cross[i] = observe(m, j, P[i]);
-    return observe(m, j, cross)[0];
-}
-
-/* Report the estimate x at sample i. If P is NULL the deviations are those of the sample before. */
-INLINE void report(const filter *f, int64_t i, const dual *x, const matrix P, int noisy,
-                   double *mean, double *deviation, double *states) {
-    EACH(k, STATES) states[i * STATES + k] = x[k][0];
-    EACH(j, OUTPUTS) {
-        const double variance = P ? output_variance(&f->design->model, j, P) + (noisy ? sample_noise(f, j, i)[0] : 0) : 0;
-        mean[i * OUTPUTS + j] = predicted_output(f, j, i, x);
-        deviation[i * OUTPUTS + j] = P ? sqrt(MAX(variance, 0)) : deviation[(i - 1) * OUTPUTS + j];
-    }
-}
-
-/* The smoother's backward pass (Durbin and Koopman), then the states forward from its weights r.
- * `trail` has, for each sample and output: P H', then 1/S (0 if missing), then eta. */
-ROUTINE void smooth(const sg_problem *problem, filter *f, const double *start, const double *trail,
-                    double *mean, double *deviation, double *states) {
-    const continuous *m = &f->design->model;
-    const int64_t samples = f->run->samples;
-    plain N = {{0}}, Phi, mirror;
-    double r[STATES] = {0}, pushed[STATES], last[STATES] = {0};
-    int resting = 0; /* N has stopped changing, and stays while the gains do */
-    for (int64_t i = samples - 1; i >= 0; i--) {
-        for (int j = 0; j < OUTPUTS && resting; j++) SMALL EACH(a, STATES + 1) {
-            const double *entry = trail + (i * OUTPUTS + j) * (STATES + 2) + a;
-            resting &= entry[0] == entry[OUTPUTS * (STATES + 2)];
-        }
-        for (int j = OUTPUTS - 1; j >= 0; j--) {
-            const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2), inverse = cross[STATES];
-            const double weight = inverse * (cross[STATES + 1] - plain_dot(cross, r));
-            SMALL EACH(a, STATES) r[a] += m->H[j][a][0] * weight;
-            if (resting) {
-                deviation[i * OUTPUTS + j] = deviation[(i + 1) * OUTPUTS + j];
-                continue;
-            }
-            plain_times(N, cross, pushed);
-            const double known = plain_dot(cross, pushed);
-            double own = 0;
-            EACH(a, STATES) own += m->H[j][a][0] * cross[a];
-            const double left = 1 - own * inverse, variance = left * (own - left * known);
-            deviation[i * OUTPUTS + j] = sqrt(MAX(variance, 0));
-            EACH(a, inverse > 0 ? STATES : 0) {
-                const double h = m->H[j][a][0] * inverse;
-                EACH(b, STATES) N[a][b] += (h * (1 + known * inverse) - pushed[a] * inverse) * m->H[j][b][0] - h * pushed[b];
-            }
-        }
-        SMALL EACH(a, STATES) states[i * STATES + a] = r[a];
-        if (!i) break;
-        if (!resting) {
-            const transition *over = transition_after(f, i - 1);
-            EACH(a, STATES) EACH(b, STATES) mirror[b][a] = Phi[a][b] = over->E[a][b][0] + (a == b);
-            plain_product(N, Phi, N), plain_product(mirror, N, N);
-            resting = !f->run->times;
-            EACH(a, STATES) resting &= fabs(N[a][a] - last[a]) <= 1e-15 * last[a], last[a] = N[a][a];
-        }
-        plain_times(mirror, states + i * STATES, r);
-    }
-    /* Each state is its prediction plus P r. The second forward pass rebuilds both, in place of storing P. */
-    EACH(k, STATES) f->x[k] = constant(start[k]);
-    initial_covariance(f->design, problem->initial, f->P);
-    for (int64_t i = 0, steady = 0; i < samples; i++) {
-        dual x[STATES], gain[STATES];
-        resting = (steady = steady_for(f, i, steady)) > 1;
-        SMALL EACH(a, STATES) {
-            x[a] = f->x[a];
-            SMALL EACH(b, STATES) x[a] += f->P[a][b] * states[i * STATES + b];
-        }
-        EACH(a, STATES) states[i * STATES + a] = x[a][0];
-        EACH(j, OUTPUTS) {
-            const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2);
-            mean[i * OUTPUTS + j] = predicted_output(f, j, i, x);
-            if (cross[STATES] == 0) continue;
-            if (!resting) measure(m, j, sample_noise(f, j, i), f->P, gain);
-            SMALL EACH(a, STATES) f->x[a] += (resting ? f->design->K[j][a] : gain[a]) * cross[STATES + 1];
-        }
-        if (i + 1 == samples) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, f->x);
-        if (!resting) propagate(over->E, over->Q, f->P);
-    }
-}
-
-int sg_estimate(const sg_problem *problem, const double *theta, const double *start, int64_t horizon,
-                double *mean, double *deviation, double *states, double *trail, void *memory) {
-    path *p = aligned(memory);
-    filter *f = &p->filter;
-    const design *d = &p->design;
-    const sg_run *run = problem->runs;
-    const int status = open_path(problem, theta, start, p);
-    if (status) return status;
-    for (int64_t i = 0, steady = 0; i < run->samples; i++) {
-        if (__atomic_load_n(&problem->stop, __ATOMIC_RELAXED)) return SG_STOPPED;
-        const int resting = (steady = steady_for(f, i, steady)) > 1; /* then P and all deviations stay as they are */
-        if (horizon > 0 && i + horizon <= run->samples + (i ? 0 : horizon)) {
-            dual x[STATES];
-            matrix P;
-            memcpy(x, f->x, sizeof x);
-            if (!resting) memcpy(P, f->P, sizeof P);
-            for (int64_t k = i; k < run->samples; k++) {
-                if (!i || k == i + horizon - 1) report(f, k, x, resting ? NULL : P, 1, mean, deviation, states);
-                if (k == i + horizon - 1 || k + 1 == run->samples) break;
-                const transition *over = transition_after(f, k);
-                advance(f, over, k, x);
-                if (!resting) propagate(over->E, over->Q, P);
-            }
-        }
-        EACH(j, OUTPUTS) {
-            const dual eta = residual(f, j, i, f->x);
-            dual gain[STATES], S = d->S[j];
-            double *cross = horizon < 0 ? trail + (i * OUTPUTS + j) * (STATES + 2) : NULL;
-            if (cross) EACH(k, STATES) cross[k] = resting ? d->K[j][k][0] * S[0] : observe(&d->model, j, f->P[k])[0];
-            if (cross) cross[STATES] = cross[STATES + 1] = 0;
-            if (isnan(eta[0])) continue;
-            if (!resting) S = measure(&d->model, j, sample_noise(f, j, i), f->P, gain);
-            if (!(S[0] > 0)) return SG_NO_VARIANCE;
-            if (cross) cross[STATES] = 1 / S[0], cross[STATES + 1] = eta[0];
-            SMALL EACH(k, STATES) f->x[k] += (resting ? d->K[j][k] : gain[k]) * eta[0];
-        }
-        if (horizon == 0) report(f, i, f->x, resting ? NULL : f->P, 0, mean, deviation, states);
-        if (i + 1 == run->samples) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, f->x);
-        if (!resting) propagate(over->E, over->Q, f->P);
-    }
-    if (horizon < 0) smooth(problem, f, start, trail, mean, deviation, states);
-    return SG_OK;
-}
-
-/* Some L with L L' = Q, by Cholesky's method with the largest remaining share of a variance as pivot.
- * What rounding leaves of a nearly singular Q is dropped. */
-ROUTINE void any_factor(const matrix Q, plain L) {
-    plain rest;
-    values_of(Q, rest);
-    memset(L, 0, sizeof rest);
-    EACH(j, STATES) {
-        int best = -1;
-        double share = 1e-15;
-        EACH(i, STATES) if (rest[i][i] > share * Q[i][i][0]) share = rest[i][i] / Q[i][i][0], best = i;
-        if (best < 0) return;
-        const double inverse = 1 / sqrt(rest[best][best]);
-        EACH(i, STATES) L[i][j] = rest[i][best] * inverse;
-        EACH(i, STATES) EACH(k, STATES) rest[i][k] -= L[i][j] * L[k][j];
-    }
-}
-
-int sg_simulate(const sg_problem *problem, const double *theta, double *state, int64_t from, int64_t to,
-                const double *normal, double *y, void *memory) {
-    path *p = aligned(memory);
-    filter *f = &p->filter;
-    plain L;
-    double factored = -1, kick[STATES];
-    const int status = open_path(problem, theta, state, p);
-    if (status == SG_UNDEFINED || status == SG_NOT_STATIONARY) return status; /* no gain is needed here */
-    for (int64_t i = from; i < to; i++, y += OUTPUTS) {
-        const transition *over = i ? transition_after(f, i - 1) : NULL;
-        const double interval = i ? elapsed(f->run, i - 1, i) : -2;
-        if (i) advance(f, over, i - 1, f->x);
-        if (normal && NOISES) {
-            if (interval != factored) any_factor(i ? over->Q : f->P, L);
-            factored = interval;
-            plain_times(L, normal, kick);
-            SMALL EACH(k, STATES) f->x[k] += constant(kick[k]);
-        }
-        EACH(j, OUTPUTS)
-            y[j] = predicted_output(f, j, i, f->x) + (normal ? sqrt(sample_noise(f, j, i)[0]) * normal[STATES + j] : 0);
-        if (normal) normal += STATES + OUTPUTS;
-    }
-    EACH(k, STATES) state[k] = f->x[k][0];
-    return SG_OK;
-}
-
-/* ---- The factor L_d and the standard observable form, (23) to (25) ---- */
-
-typedef struct {
-    matrix Phi, L;
-    dual alpha[STATES + 1]; /* the characteristic polynomial of Phi - I */
-    dual M[ROOM(STAR)][STATES], Phi_star[ROOM(STAR)][ROOM(STAR)], L_star[ROOM(STAR)][STATES];
-} standard;
-
-/* (25), printed from the derivation: 2313 operations */
-ROUTINE void standard_form(const continuous *m, standard *s) {
-    (void)m, (void)s;
-    const vec d_phi11 = s->Phi[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = s->Phi[0][1]; const double phi12 = d_phi12[0];
-    const vec d_phi13 = s->Phi[0][2]; const double phi13 = d_phi13[0];
-    const vec d_phi14 = s->Phi[0][3]; const double phi14 = d_phi14[0];
-    const vec d_phi15 = s->Phi[0][4]; const double phi15 = d_phi15[0];
-    const vec d_phi16 = s->Phi[0][5]; const double phi16 = d_phi16[0];
-    const vec d_phi17 = s->Phi[0][6]; const double phi17 = d_phi17[0];
-    const vec d_phi18 = s->Phi[0][7]; const double phi18 = d_phi18[0];
-    const vec d_phi21 = s->Phi[1][0]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = s->Phi[1][1]; const double phi22 = d_phi22[0];
-    const vec d_phi23 = s->Phi[1][2]; const double phi23 = d_phi23[0];
-    const vec d_phi24 = s->Phi[1][3]; const double phi24 = d_phi24[0];
-    const vec d_phi25 = s->Phi[1][4]; const double phi25 = d_phi25[0];
-    const vec d_phi26 = s->Phi[1][5]; const double phi26 = d_phi26[0];
-    const vec d_phi27 = s->Phi[1][6]; const double phi27 = d_phi27[0];
-    const vec d_phi28 = s->Phi[1][7]; const double phi28 = d_phi28[0];
-    const vec d_phi31 = s->Phi[2][0]; const double phi31 = d_phi31[0];
-    const vec d_phi32 = s->Phi[2][1]; const double phi32 = d_phi32[0];
-    const vec d_phi33 = s->Phi[2][2]; const double phi33 = d_phi33[0];
-    const vec d_phi34 = s->Phi[2][3]; const double phi34 = d_phi34[0];
-    const vec d_phi35 = s->Phi[2][4]; const double phi35 = d_phi35[0];
-    const vec d_phi36 = s->Phi[2][5]; const double phi36 = d_phi36[0];
-    const vec d_phi37 = s->Phi[2][6]; const double phi37 = d_phi37[0];
-    const vec d_phi38 = s->Phi[2][7]; const double phi38 = d_phi38[0];
-    const vec d_phi41 = s->Phi[3][0]; const double phi41 = d_phi41[0];
-    const vec d_phi42 = s->Phi[3][1]; const double phi42 = d_phi42[0];
-    const vec d_phi43 = s->Phi[3][2]; const double phi43 = d_phi43[0];
-    const vec d_phi44 = s->Phi[3][3]; const double phi44 = d_phi44[0];
-    const vec d_phi45 = s->Phi[3][4]; const double phi45 = d_phi45[0];
-    const vec d_phi46 = s->Phi[3][5]; const double phi46 = d_phi46[0];
-    const vec d_phi47 = s->Phi[3][6]; const double phi47 = d_phi47[0];
-    const vec d_phi48 = s->Phi[3][7]; const double phi48 = d_phi48[0];
-    const vec d_phi51 = s->Phi[4][0]; const double phi51 = d_phi51[0];
-    const vec d_phi52 = s->Phi[4][1]; const double phi52 = d_phi52[0];
-    const vec d_phi53 = s->Phi[4][2]; const double phi53 = d_phi53[0];
-    const vec d_phi54 = s->Phi[4][3]; const double phi54 = d_phi54[0];
-    const vec d_phi55 = s->Phi[4][4]; const double phi55 = d_phi55[0];
-    const vec d_phi56 = s->Phi[4][5]; const double phi56 = d_phi56[0];
-    const vec d_phi57 = s->Phi[4][6]; const double phi57 = d_phi57[0];
-    const vec d_phi58 = s->Phi[4][7]; const double phi58 = d_phi58[0];
-    const vec d_phi61 = s->Phi[5][0]; const double phi61 = d_phi61[0];
-    const vec d_phi62 = s->Phi[5][1]; const double phi62 = d_phi62[0];
-    const vec d_phi63 = s->Phi[5][2]; const double phi63 = d_phi63[0];
-    const vec d_phi64 = s->Phi[5][3]; const double phi64 = d_phi64[0];
-    const vec d_phi65 = s->Phi[5][4]; const double phi65 = d_phi65[0];
-    const vec d_phi66 = s->Phi[5][5]; const double phi66 = d_phi66[0];
-    const vec d_phi67 = s->Phi[5][6]; const double phi67 = d_phi67[0];
-    const vec d_phi68 = s->Phi[5][7]; const double phi68 = d_phi68[0];
-    const vec d_phi71 = s->Phi[6][0]; const double phi71 = d_phi71[0];
-    const vec d_phi72 = s->Phi[6][1]; const double phi72 = d_phi72[0];
-    const vec d_phi73 = s->Phi[6][2]; const double phi73 = d_phi73[0];
-    const vec d_phi74 = s->Phi[6][3]; const double phi74 = d_phi74[0];
-    const vec d_phi75 = s->Phi[6][4]; const double phi75 = d_phi75[0];
-    const vec d_phi76 = s->Phi[6][5]; const double phi76 = d_phi76[0];
-    const vec d_phi77 = s->Phi[6][6]; const double phi77 = d_phi77[0];
-    const vec d_phi78 = s->Phi[6][7]; const double phi78 = d_phi78[0];
-    const vec d_phi81 = s->Phi[7][0]; const double phi81 = d_phi81[0];
-    const vec d_phi82 = s->Phi[7][1]; const double phi82 = d_phi82[0];
-    const vec d_phi83 = s->Phi[7][2]; const double phi83 = d_phi83[0];
-    const vec d_phi84 = s->Phi[7][3]; const double phi84 = d_phi84[0];
-    const vec d_phi85 = s->Phi[7][4]; const double phi85 = d_phi85[0];
-    const vec d_phi86 = s->Phi[7][5]; const double phi86 = d_phi86[0];
-    const vec d_phi87 = s->Phi[7][6]; const double phi87 = d_phi87[0];
-    const vec d_phi88 = s->Phi[7][7]; const double phi88 = d_phi88[0];
-    const vec d_alpha0 = s->alpha[0]; const double alpha0 = d_alpha0[0];
-    const vec d_alpha1 = s->alpha[1]; const double alpha1 = d_alpha1[0];
-    const vec d_alpha2 = s->alpha[2]; const double alpha2 = d_alpha2[0];
-    const vec d_alpha3 = s->alpha[3]; const double alpha3 = d_alpha3[0];
-    const vec d_alpha4 = s->alpha[4]; const double alpha4 = d_alpha4[0];
-    const vec d_alpha5 = s->alpha[5]; const double alpha5 = d_alpha5[0];
-    const vec d_alpha6 = s->alpha[6]; const double alpha6 = d_alpha6[0];
-    const vec d_alpha7 = s->alpha[7]; const double alpha7 = d_alpha7[0];
+/* (18), less the identity, so that it keeps its digits when T is short: 0 operations */
+INLINE void transition_matrix(const continuous *model, const fundamentals *functions, matrix phi_minus_I) {
+    UNPACK(phi11_minus_1, functions->column[0][0]);
+    UNPACK(phi12, functions->column[1][0]);
+    UNPACK(phi13, functions->column[2][0]);
+    UNPACK(phi14, functions->column[3][0]);
+    UNPACK(phi15, functions->column[4][0]);
+    UNPACK(phi16, functions->column[5][0]);
+    UNPACK(phi17, functions->column[6][0]);
+    UNPACK(phi18, functions->column[7][0]);
+    UNPACK(phi21, functions->column[0][1]);
+    UNPACK(phi22_minus_1, functions->column[1][1]);
+    UNPACK(phi23, functions->column[2][1]);
+    UNPACK(phi24, functions->column[3][1]);
+    UNPACK(phi25, functions->column[4][1]);
+    UNPACK(phi26, functions->column[5][1]);
+    UNPACK(phi27, functions->column[6][1]);
+    UNPACK(phi28, functions->column[7][1]);
+    UNPACK(phi31, functions->column[0][2]);
+    UNPACK(phi32, functions->column[1][2]);
+    UNPACK(phi33_minus_1, functions->column[2][2]);
+    UNPACK(phi34, functions->column[3][2]);
+    UNPACK(phi35, functions->column[4][2]);
+    UNPACK(phi36, functions->column[5][2]);
+    UNPACK(phi37, functions->column[6][2]);
+    UNPACK(phi38, functions->column[7][2]);
+    UNPACK(phi41, functions->column[0][3]);
+    UNPACK(phi42, functions->column[1][3]);
+    UNPACK(phi43, functions->column[2][3]);
+    UNPACK(phi44_minus_1, functions->column[3][3]);
+    UNPACK(phi45, functions->column[4][3]);
+    UNPACK(phi46, functions->column[5][3]);
+    UNPACK(phi47, functions->column[6][3]);
+    UNPACK(phi48, functions->column[7][3]);
+    UNPACK(phi51, functions->column[0][4]);
+    UNPACK(phi52, functions->column[1][4]);
+    UNPACK(phi53, functions->column[2][4]);
+    UNPACK(phi54, functions->column[3][4]);
+    UNPACK(phi55_minus_1, functions->column[4][4]);
+    UNPACK(phi56, functions->column[5][4]);
+    UNPACK(phi57, functions->column[6][4]);
+    UNPACK(phi58, functions->column[7][4]);
+    UNPACK(phi61, functions->column[0][5]);
+    UNPACK(phi62, functions->column[1][5]);
+    UNPACK(phi63, functions->column[2][5]);
+    UNPACK(phi64, functions->column[3][5]);
+    UNPACK(phi65, functions->column[4][5]);
+    UNPACK(phi66_minus_1, functions->column[5][5]);
+    UNPACK(phi67, functions->column[6][5]);
+    UNPACK(phi68, functions->column[7][5]);
+    UNPACK(phi71, functions->column[0][6]);
+    UNPACK(phi72, functions->column[1][6]);
+    UNPACK(phi73, functions->column[2][6]);
+    UNPACK(phi74, functions->column[3][6]);
+    UNPACK(phi75, functions->column[4][6]);
+    UNPACK(phi76, functions->column[5][6]);
+    UNPACK(phi77_minus_1, functions->column[6][6]);
+    UNPACK(phi78, functions->column[7][6]);
+    UNPACK(phi81, functions->column[0][7]);
+    UNPACK(phi82, functions->column[1][7]);
+    UNPACK(phi83, functions->column[2][7]);
+    UNPACK(phi84, functions->column[3][7]);
+    UNPACK(phi85, functions->column[4][7]);
+    UNPACK(phi86, functions->column[5][7]);
+    UNPACK(phi87, functions->column[6][7]);
+    UNPACK(phi88_minus_1, functions->column[7][7]);
+    phi_minus_I[0][0] = pack(phi11_minus_1, d_phi11_minus_1);
+    phi_minus_I[0][1] = pack(phi12, d_phi12);
+    phi_minus_I[0][2] = pack(phi13, d_phi13);
+    phi_minus_I[0][3] = pack(phi14, d_phi14);
+    phi_minus_I[0][4] = pack(phi15, d_phi15);
+    phi_minus_I[0][5] = pack(phi16, d_phi16);
+    phi_minus_I[0][6] = pack(phi17, d_phi17);
+    phi_minus_I[0][7] = pack(phi18, d_phi18);
+    phi_minus_I[1][0] = pack(phi21, d_phi21);
+    phi_minus_I[1][1] = pack(phi22_minus_1, d_phi22_minus_1);
+    phi_minus_I[1][2] = pack(phi23, d_phi23);
+    phi_minus_I[1][3] = pack(phi24, d_phi24);
+    phi_minus_I[1][4] = pack(phi25, d_phi25);
+    phi_minus_I[1][5] = pack(phi26, d_phi26);
+    phi_minus_I[1][6] = pack(phi27, d_phi27);
+    phi_minus_I[1][7] = pack(phi28, d_phi28);
+    phi_minus_I[2][0] = pack(phi31, d_phi31);
+    phi_minus_I[2][1] = pack(phi32, d_phi32);
+    phi_minus_I[2][2] = pack(phi33_minus_1, d_phi33_minus_1);
+    phi_minus_I[2][3] = pack(phi34, d_phi34);
+    phi_minus_I[2][4] = pack(phi35, d_phi35);
+    phi_minus_I[2][5] = pack(phi36, d_phi36);
+    phi_minus_I[2][6] = pack(phi37, d_phi37);
+    phi_minus_I[2][7] = pack(phi38, d_phi38);
+    phi_minus_I[3][0] = pack(phi41, d_phi41);
+    phi_minus_I[3][1] = pack(phi42, d_phi42);
+    phi_minus_I[3][2] = pack(phi43, d_phi43);
+    phi_minus_I[3][3] = pack(phi44_minus_1, d_phi44_minus_1);
+    phi_minus_I[3][4] = pack(phi45, d_phi45);
+    phi_minus_I[3][5] = pack(phi46, d_phi46);
+    phi_minus_I[3][6] = pack(phi47, d_phi47);
+    phi_minus_I[3][7] = pack(phi48, d_phi48);
+    phi_minus_I[4][0] = pack(phi51, d_phi51);
+    phi_minus_I[4][1] = pack(phi52, d_phi52);
+    phi_minus_I[4][2] = pack(phi53, d_phi53);
+    phi_minus_I[4][3] = pack(phi54, d_phi54);
+    phi_minus_I[4][4] = pack(phi55_minus_1, d_phi55_minus_1);
+    phi_minus_I[4][5] = pack(phi56, d_phi56);
+    phi_minus_I[4][6] = pack(phi57, d_phi57);
+    phi_minus_I[4][7] = pack(phi58, d_phi58);
+    phi_minus_I[5][0] = pack(phi61, d_phi61);
+    phi_minus_I[5][1] = pack(phi62, d_phi62);
+    phi_minus_I[5][2] = pack(phi63, d_phi63);
+    phi_minus_I[5][3] = pack(phi64, d_phi64);
+    phi_minus_I[5][4] = pack(phi65, d_phi65);
+    phi_minus_I[5][5] = pack(phi66_minus_1, d_phi66_minus_1);
+    phi_minus_I[5][6] = pack(phi67, d_phi67);
+    phi_minus_I[5][7] = pack(phi68, d_phi68);
+    phi_minus_I[6][0] = pack(phi71, d_phi71);
+    phi_minus_I[6][1] = pack(phi72, d_phi72);
+    phi_minus_I[6][2] = pack(phi73, d_phi73);
+    phi_minus_I[6][3] = pack(phi74, d_phi74);
+    phi_minus_I[6][4] = pack(phi75, d_phi75);
+    phi_minus_I[6][5] = pack(phi76, d_phi76);
+    phi_minus_I[6][6] = pack(phi77_minus_1, d_phi77_minus_1);
+    phi_minus_I[6][7] = pack(phi78, d_phi78);
+    phi_minus_I[7][0] = pack(phi81, d_phi81);
+    phi_minus_I[7][1] = pack(phi82, d_phi82);
+    phi_minus_I[7][2] = pack(phi83, d_phi83);
+    phi_minus_I[7][3] = pack(phi84, d_phi84);
+    phi_minus_I[7][4] = pack(phi85, d_phi85);
+    phi_minus_I[7][5] = pack(phi86, d_phi86);
+    phi_minus_I[7][6] = pack(phi87, d_phi87);
+    phi_minus_I[7][7] = pack(phi88_minus_1, d_phi88_minus_1);
+}
+
+/* (22): 0 operations */
+INLINE void noise_covariance(const continuous *model, const fundamentals *functions, double T, matrix Q_d) {
+    /* nothing to do */
+}
+
+/* (25): 2313 operations */
+ROUTINE void standard_form(const continuous *model, standard *form) {
+    UNPACK(phi11, form->Phi[0][0]);
+    UNPACK(phi12, form->Phi[0][1]);
+    UNPACK(phi13, form->Phi[0][2]);
+    UNPACK(phi14, form->Phi[0][3]);
+    UNPACK(phi15, form->Phi[0][4]);
+    UNPACK(phi16, form->Phi[0][5]);
+    UNPACK(phi17, form->Phi[0][6]);
+    UNPACK(phi18, form->Phi[0][7]);
+    UNPACK(phi21, form->Phi[1][0]);
+    UNPACK(phi22, form->Phi[1][1]);
+    UNPACK(phi23, form->Phi[1][2]);
+    UNPACK(phi24, form->Phi[1][3]);
+    UNPACK(phi25, form->Phi[1][4]);
+    UNPACK(phi26, form->Phi[1][5]);
+    UNPACK(phi27, form->Phi[1][6]);
+    UNPACK(phi28, form->Phi[1][7]);
+    UNPACK(phi31, form->Phi[2][0]);
+    UNPACK(phi32, form->Phi[2][1]);
+    UNPACK(phi33, form->Phi[2][2]);
+    UNPACK(phi34, form->Phi[2][3]);
+    UNPACK(phi35, form->Phi[2][4]);
+    UNPACK(phi36, form->Phi[2][5]);
+    UNPACK(phi37, form->Phi[2][6]);
+    UNPACK(phi38, form->Phi[2][7]);
+    UNPACK(phi41, form->Phi[3][0]);
+    UNPACK(phi42, form->Phi[3][1]);
+    UNPACK(phi43, form->Phi[3][2]);
+    UNPACK(phi44, form->Phi[3][3]);
+    UNPACK(phi45, form->Phi[3][4]);
+    UNPACK(phi46, form->Phi[3][5]);
+    UNPACK(phi47, form->Phi[3][6]);
+    UNPACK(phi48, form->Phi[3][7]);
+    UNPACK(phi51, form->Phi[4][0]);
+    UNPACK(phi52, form->Phi[4][1]);
+    UNPACK(phi53, form->Phi[4][2]);
+    UNPACK(phi54, form->Phi[4][3]);
+    UNPACK(phi55, form->Phi[4][4]);
+    UNPACK(phi56, form->Phi[4][5]);
+    UNPACK(phi57, form->Phi[4][6]);
+    UNPACK(phi58, form->Phi[4][7]);
+    UNPACK(phi61, form->Phi[5][0]);
+    UNPACK(phi62, form->Phi[5][1]);
+    UNPACK(phi63, form->Phi[5][2]);
+    UNPACK(phi64, form->Phi[5][3]);
+    UNPACK(phi65, form->Phi[5][4]);
+    UNPACK(phi66, form->Phi[5][5]);
+    UNPACK(phi67, form->Phi[5][6]);
+    UNPACK(phi68, form->Phi[5][7]);
+    UNPACK(phi71, form->Phi[6][0]);
+    UNPACK(phi72, form->Phi[6][1]);
+    UNPACK(phi73, form->Phi[6][2]);
+    UNPACK(phi74, form->Phi[6][3]);
+    UNPACK(phi75, form->Phi[6][4]);
+    UNPACK(phi76, form->Phi[6][5]);
+    UNPACK(phi77, form->Phi[6][6]);
+    UNPACK(phi78, form->Phi[6][7]);
+    UNPACK(phi81, form->Phi[7][0]);
+    UNPACK(phi82, form->Phi[7][1]);
+    UNPACK(phi83, form->Phi[7][2]);
+    UNPACK(phi84, form->Phi[7][3]);
+    UNPACK(phi85, form->Phi[7][4]);
+    UNPACK(phi86, form->Phi[7][5]);
+    UNPACK(phi87, form->Phi[7][6]);
+    UNPACK(phi88, form->Phi[7][7]);
+    UNPACK(alpha0, form->alpha[0]);
+    UNPACK(alpha1, form->alpha[1]);
+    UNPACK(alpha2, form->alpha[2]);
+    UNPACK(alpha3, form->alpha[3]);
+    UNPACK(alpha4, form->alpha[4]);
+    UNPACK(alpha5, form->alpha[5]);
+    UNPACK(alpha6, form->alpha[6]);
+    UNPACK(alpha7, form->alpha[7]);
     const double m31 = phi11*phi71 + phi21*phi72 + phi31*phi73 + phi41*phi74 + phi51*phi75 + phi61*phi76 + phi71*phi77 + phi78*phi81;
     const vec d_m31 = d_phi11*phi71 + d_phi21*phi72 + d_phi31*phi73 + d_phi41*phi74 + d_phi51*phi75 + d_phi61*phi76 + d_phi71*phi11 + d_phi71*phi77 + d_phi72*phi21 + d_phi73*phi31 + d_phi74*phi41 + d_phi75*phi51 + d_phi76*phi61 + d_phi77*phi71 + d_phi78*phi81 + d_phi81*phi78;
     const double m32 = phi12*phi71 + phi22*phi72 + phi32*phi73 + phi42*phi74 + phi52*phi75 + phi62*phi76 + phi72*phi77 + phi78*phi82;
@@ -2880,187 +454,176 @@ ROUTINE void standard_form(const continuous *m, standard *s) {
     const vec d_f87 = -d_alpha6 + 7.0*d_alpha7;
     const double f88 = 8.0 - alpha7;
     const vec d_f88 = -d_alpha7;
-    s->M[0][6] = constant(1.0);
-    s->M[1][0] = pack(phi71, d_phi71);
-    s->M[1][1] = pack(phi72, d_phi72);
-    s->M[1][2] = pack(phi73, d_phi73);
-    s->M[1][3] = pack(phi74, d_phi74);
-    s->M[1][4] = pack(phi75, d_phi75);
-    s->M[1][5] = pack(phi76, d_phi76);
-    s->M[1][6] = pack(phi77, d_phi77);
-    s->M[1][7] = pack(phi78, d_phi78);
-    s->M[2][0] = pack(m31, d_m31);
-    s->M[2][1] = pack(m32, d_m32);
-    s->M[2][2] = pack(m33, d_m33);
-    s->M[2][3] = pack(m34, d_m34);
-    s->M[2][4] = pack(m35, d_m35);
-    s->M[2][5] = pack(m36, d_m36);
-    s->M[2][6] = pack(m37, d_m37);
-    s->M[2][7] = pack(m38, d_m38);
-    s->M[3][0] = pack(m41, d_m41);
-    s->M[3][1] = pack(m42, d_m42);
-    s->M[3][2] = pack(m43, d_m43);
-    s->M[3][3] = pack(m44, d_m44);
-    s->M[3][4] = pack(m45, d_m45);
-    s->M[3][5] = pack(m46, d_m46);
-    s->M[3][6] = pack(m47, d_m47);
-    s->M[3][7] = pack(m48, d_m48);
-    s->M[4][0] = pack(m51, d_m51);
-    s->M[4][1] = pack(m52, d_m52);
-    s->M[4][2] = pack(m53, d_m53);
-    s->M[4][3] = pack(m54, d_m54);
-    s->M[4][4] = pack(m55, d_m55);
-    s->M[4][5] = pack(m56, d_m56);
-    s->M[4][6] = pack(m57, d_m57);
-    s->M[4][7] = pack(m58, d_m58);
-    s->M[5][0] = pack(m61, d_m61);
-    s->M[5][1] = pack(m62, d_m62);
-    s->M[5][2] = pack(m63, d_m63);
-    s->M[5][3] = pack(m64, d_m64);
-    s->M[5][4] = pack(m65, d_m65);
-    s->M[5][5] = pack(m66, d_m66);
-    s->M[5][6] = pack(m67, d_m67);
-    s->M[5][7] = pack(m68, d_m68);
-    s->M[6][0] = pack(m71, d_m71);
-    s->M[6][1] = pack(m72, d_m72);
-    s->M[6][2] = pack(m73, d_m73);
-    s->M[6][3] = pack(m74, d_m74);
-    s->M[6][4] = pack(m75, d_m75);
-    s->M[6][5] = pack(m76, d_m76);
-    s->M[6][6] = pack(m77, d_m77);
-    s->M[6][7] = pack(m78, d_m78);
-    s->M[7][0] = pack(m81, d_m81);
-    s->M[7][1] = pack(m82, d_m82);
-    s->M[7][2] = pack(m83, d_m83);
-    s->M[7][3] = pack(m84, d_m84);
-    s->M[7][4] = pack(m85, d_m85);
-    s->M[7][5] = pack(m86, d_m86);
-    s->M[7][6] = pack(m87, d_m87);
-    s->M[7][7] = pack(m88, d_m88);
-    s->Phi_star[0][1] = constant(1.0);
-    s->Phi_star[1][2] = constant(1.0);
-    s->Phi_star[2][3] = constant(1.0);
-    s->Phi_star[3][4] = constant(1.0);
-    s->Phi_star[4][5] = constant(1.0);
-    s->Phi_star[5][6] = constant(1.0);
-    s->Phi_star[6][7] = constant(1.0);
-    s->Phi_star[7][0] = pack(f81, d_f81);
-    s->Phi_star[7][1] = pack(f82, d_f82);
-    s->Phi_star[7][2] = pack(f83, d_f83);
-    s->Phi_star[7][3] = pack(f84, d_f84);
-    s->Phi_star[7][4] = pack(f85, d_f85);
-    s->Phi_star[7][5] = pack(f86, d_f86);
-    s->Phi_star[7][6] = pack(f87, d_f87);
-    s->Phi_star[7][7] = pack(f88, d_f88);
+    form->M[0][6] = constant(1.0);
+    form->M[1][0] = pack(phi71, d_phi71);
+    form->M[1][1] = pack(phi72, d_phi72);
+    form->M[1][2] = pack(phi73, d_phi73);
+    form->M[1][3] = pack(phi74, d_phi74);
+    form->M[1][4] = pack(phi75, d_phi75);
+    form->M[1][5] = pack(phi76, d_phi76);
+    form->M[1][6] = pack(phi77, d_phi77);
+    form->M[1][7] = pack(phi78, d_phi78);
+    form->M[2][0] = pack(m31, d_m31);
+    form->M[2][1] = pack(m32, d_m32);
+    form->M[2][2] = pack(m33, d_m33);
+    form->M[2][3] = pack(m34, d_m34);
+    form->M[2][4] = pack(m35, d_m35);
+    form->M[2][5] = pack(m36, d_m36);
+    form->M[2][6] = pack(m37, d_m37);
+    form->M[2][7] = pack(m38, d_m38);
+    form->M[3][0] = pack(m41, d_m41);
+    form->M[3][1] = pack(m42, d_m42);
+    form->M[3][2] = pack(m43, d_m43);
+    form->M[3][3] = pack(m44, d_m44);
+    form->M[3][4] = pack(m45, d_m45);
+    form->M[3][5] = pack(m46, d_m46);
+    form->M[3][6] = pack(m47, d_m47);
+    form->M[3][7] = pack(m48, d_m48);
+    form->M[4][0] = pack(m51, d_m51);
+    form->M[4][1] = pack(m52, d_m52);
+    form->M[4][2] = pack(m53, d_m53);
+    form->M[4][3] = pack(m54, d_m54);
+    form->M[4][4] = pack(m55, d_m55);
+    form->M[4][5] = pack(m56, d_m56);
+    form->M[4][6] = pack(m57, d_m57);
+    form->M[4][7] = pack(m58, d_m58);
+    form->M[5][0] = pack(m61, d_m61);
+    form->M[5][1] = pack(m62, d_m62);
+    form->M[5][2] = pack(m63, d_m63);
+    form->M[5][3] = pack(m64, d_m64);
+    form->M[5][4] = pack(m65, d_m65);
+    form->M[5][5] = pack(m66, d_m66);
+    form->M[5][6] = pack(m67, d_m67);
+    form->M[5][7] = pack(m68, d_m68);
+    form->M[6][0] = pack(m71, d_m71);
+    form->M[6][1] = pack(m72, d_m72);
+    form->M[6][2] = pack(m73, d_m73);
+    form->M[6][3] = pack(m74, d_m74);
+    form->M[6][4] = pack(m75, d_m75);
+    form->M[6][5] = pack(m76, d_m76);
+    form->M[6][6] = pack(m77, d_m77);
+    form->M[6][7] = pack(m78, d_m78);
+    form->M[7][0] = pack(m81, d_m81);
+    form->M[7][1] = pack(m82, d_m82);
+    form->M[7][2] = pack(m83, d_m83);
+    form->M[7][3] = pack(m84, d_m84);
+    form->M[7][4] = pack(m85, d_m85);
+    form->M[7][5] = pack(m86, d_m86);
+    form->M[7][6] = pack(m87, d_m87);
+    form->M[7][7] = pack(m88, d_m88);
+    form->Phi_star[0][1] = constant(1.0);
+    form->Phi_star[1][2] = constant(1.0);
+    form->Phi_star[2][3] = constant(1.0);
+    form->Phi_star[3][4] = constant(1.0);
+    form->Phi_star[4][5] = constant(1.0);
+    form->Phi_star[5][6] = constant(1.0);
+    form->Phi_star[6][7] = constant(1.0);
+    form->Phi_star[7][0] = pack(f81, d_f81);
+    form->Phi_star[7][1] = pack(f82, d_f82);
+    form->Phi_star[7][2] = pack(f83, d_f83);
+    form->Phi_star[7][3] = pack(f84, d_f84);
+    form->Phi_star[7][4] = pack(f85, d_f85);
+    form->Phi_star[7][5] = pack(f86, d_f86);
+    form->Phi_star[7][6] = pack(f87, d_f87);
+    form->Phi_star[7][7] = pack(f88, d_f88);
 }
 
-/* Replace the rows of [L, more] by a lower triangular L with the same product L L'. The rotations keep
- * the digits that a Cholesky factorisation of the rounded product would lose. */
-ROUTINE void absorb(matrix L, dual *more) {
-    EACH(j, STATES) {
-        if (more[j][0] == 0 && L[j][j][0] == 0) continue;
-        const double unit = 1 / MAX(fabs(more[j][0]), L[j][j][0]);
-        const dual a = L[j][j] * unit, b = more[j] * unit, inverse = reciprocal(root(mul(a, a) + mul(b, b)));
-        const dual cosine = mul(a, inverse), sine = mul(b, inverse);
-        for (int i = j; i < STATES; i++) {
-            const dual kept = L[i][j];
-            L[i][j] = mul(cosine, kept) + mul(sine, more[i]);
-            more[i] = mul(cosine, more[i]) - mul(sine, kept);
-        }
-    }
+/* ---- The Kalman filter's time update ---- */
+
+/* (20): out = (Phi - I) x, which the state gains along with the inputs' effect: 368 operations */
+FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out) {
+    UNPACK(phi11_minus_1, phi_minus_I[0][0]);
+    UNPACK(phi12, phi_minus_I[0][1]);
+    UNPACK(phi13, phi_minus_I[0][2]);
+    UNPACK(phi14, phi_minus_I[0][3]);
+    UNPACK(phi15, phi_minus_I[0][4]);
+    UNPACK(phi16, phi_minus_I[0][5]);
+    UNPACK(phi17, phi_minus_I[0][6]);
+    UNPACK(phi18, phi_minus_I[0][7]);
+    UNPACK(phi21, phi_minus_I[1][0]);
+    UNPACK(phi22_minus_1, phi_minus_I[1][1]);
+    UNPACK(phi23, phi_minus_I[1][2]);
+    UNPACK(phi24, phi_minus_I[1][3]);
+    UNPACK(phi25, phi_minus_I[1][4]);
+    UNPACK(phi26, phi_minus_I[1][5]);
+    UNPACK(phi27, phi_minus_I[1][6]);
+    UNPACK(phi28, phi_minus_I[1][7]);
+    UNPACK(phi31, phi_minus_I[2][0]);
+    UNPACK(phi32, phi_minus_I[2][1]);
+    UNPACK(phi33_minus_1, phi_minus_I[2][2]);
+    UNPACK(phi34, phi_minus_I[2][3]);
+    UNPACK(phi35, phi_minus_I[2][4]);
+    UNPACK(phi36, phi_minus_I[2][5]);
+    UNPACK(phi37, phi_minus_I[2][6]);
+    UNPACK(phi38, phi_minus_I[2][7]);
+    UNPACK(phi41, phi_minus_I[3][0]);
+    UNPACK(phi42, phi_minus_I[3][1]);
+    UNPACK(phi43, phi_minus_I[3][2]);
+    UNPACK(phi44_minus_1, phi_minus_I[3][3]);
+    UNPACK(phi45, phi_minus_I[3][4]);
+    UNPACK(phi46, phi_minus_I[3][5]);
+    UNPACK(phi47, phi_minus_I[3][6]);
+    UNPACK(phi48, phi_minus_I[3][7]);
+    UNPACK(phi51, phi_minus_I[4][0]);
+    UNPACK(phi52, phi_minus_I[4][1]);
+    UNPACK(phi53, phi_minus_I[4][2]);
+    UNPACK(phi54, phi_minus_I[4][3]);
+    UNPACK(phi55_minus_1, phi_minus_I[4][4]);
+    UNPACK(phi56, phi_minus_I[4][5]);
+    UNPACK(phi57, phi_minus_I[4][6]);
+    UNPACK(phi58, phi_minus_I[4][7]);
+    UNPACK(phi61, phi_minus_I[5][0]);
+    UNPACK(phi62, phi_minus_I[5][1]);
+    UNPACK(phi63, phi_minus_I[5][2]);
+    UNPACK(phi64, phi_minus_I[5][3]);
+    UNPACK(phi65, phi_minus_I[5][4]);
+    UNPACK(phi66_minus_1, phi_minus_I[5][5]);
+    UNPACK(phi67, phi_minus_I[5][6]);
+    UNPACK(phi68, phi_minus_I[5][7]);
+    UNPACK(phi71, phi_minus_I[6][0]);
+    UNPACK(phi72, phi_minus_I[6][1]);
+    UNPACK(phi73, phi_minus_I[6][2]);
+    UNPACK(phi74, phi_minus_I[6][3]);
+    UNPACK(phi75, phi_minus_I[6][4]);
+    UNPACK(phi76, phi_minus_I[6][5]);
+    UNPACK(phi77_minus_1, phi_minus_I[6][6]);
+    UNPACK(phi78, phi_minus_I[6][7]);
+    UNPACK(phi81, phi_minus_I[7][0]);
+    UNPACK(phi82, phi_minus_I[7][1]);
+    UNPACK(phi83, phi_minus_I[7][2]);
+    UNPACK(phi84, phi_minus_I[7][3]);
+    UNPACK(phi85, phi_minus_I[7][4]);
+    UNPACK(phi86, phi_minus_I[7][5]);
+    UNPACK(phi87, phi_minus_I[7][6]);
+    UNPACK(phi88_minus_1, phi_minus_I[7][7]);
+    UNPACK(x1, x[0]);
+    UNPACK(x2, x[1]);
+    UNPACK(x3, x[2]);
+    UNPACK(x4, x[3]);
+    UNPACK(x5, x[4]);
+    UNPACK(x6, x[5]);
+    UNPACK(x7, x[6]);
+    UNPACK(x8, x[7]);
+    out[0] = pack(phi11_minus_1*x1 + phi12*x2 + phi13*x3 + phi14*x4 + phi15*x5 + phi16*x6 + phi17*x7 + phi18*x8, d_phi11_minus_1*x1 + d_phi12*x2 + d_phi13*x3 + d_phi14*x4 + d_phi15*x5 + d_phi16*x6 + d_phi17*x7 + d_phi18*x8 + d_x1*phi11_minus_1 + d_x2*phi12 + d_x3*phi13 + d_x4*phi14 + d_x5*phi15 + d_x6*phi16 + d_x7*phi17 + d_x8*phi18);
+    out[1] = pack(phi21*x1 + phi22_minus_1*x2 + phi23*x3 + phi24*x4 + phi25*x5 + phi26*x6 + phi27*x7 + phi28*x8, d_phi21*x1 + d_phi22_minus_1*x2 + d_phi23*x3 + d_phi24*x4 + d_phi25*x5 + d_phi26*x6 + d_phi27*x7 + d_phi28*x8 + d_x1*phi21 + d_x2*phi22_minus_1 + d_x3*phi23 + d_x4*phi24 + d_x5*phi25 + d_x6*phi26 + d_x7*phi27 + d_x8*phi28);
+    out[2] = pack(phi31*x1 + phi32*x2 + phi33_minus_1*x3 + phi34*x4 + phi35*x5 + phi36*x6 + phi37*x7 + phi38*x8, d_phi31*x1 + d_phi32*x2 + d_phi33_minus_1*x3 + d_phi34*x4 + d_phi35*x5 + d_phi36*x6 + d_phi37*x7 + d_phi38*x8 + d_x1*phi31 + d_x2*phi32 + d_x3*phi33_minus_1 + d_x4*phi34 + d_x5*phi35 + d_x6*phi36 + d_x7*phi37 + d_x8*phi38);
+    out[3] = pack(phi41*x1 + phi42*x2 + phi43*x3 + phi44_minus_1*x4 + phi45*x5 + phi46*x6 + phi47*x7 + phi48*x8, d_phi41*x1 + d_phi42*x2 + d_phi43*x3 + d_phi44_minus_1*x4 + d_phi45*x5 + d_phi46*x6 + d_phi47*x7 + d_phi48*x8 + d_x1*phi41 + d_x2*phi42 + d_x3*phi43 + d_x4*phi44_minus_1 + d_x5*phi45 + d_x6*phi46 + d_x7*phi47 + d_x8*phi48);
+    out[4] = pack(phi51*x1 + phi52*x2 + phi53*x3 + phi54*x4 + phi55_minus_1*x5 + phi56*x6 + phi57*x7 + phi58*x8, d_phi51*x1 + d_phi52*x2 + d_phi53*x3 + d_phi54*x4 + d_phi55_minus_1*x5 + d_phi56*x6 + d_phi57*x7 + d_phi58*x8 + d_x1*phi51 + d_x2*phi52 + d_x3*phi53 + d_x4*phi54 + d_x5*phi55_minus_1 + d_x6*phi56 + d_x7*phi57 + d_x8*phi58);
+    out[5] = pack(phi61*x1 + phi62*x2 + phi63*x3 + phi64*x4 + phi65*x5 + phi66_minus_1*x6 + phi67*x7 + phi68*x8, d_phi61*x1 + d_phi62*x2 + d_phi63*x3 + d_phi64*x4 + d_phi65*x5 + d_phi66_minus_1*x6 + d_phi67*x7 + d_phi68*x8 + d_x1*phi61 + d_x2*phi62 + d_x3*phi63 + d_x4*phi64 + d_x5*phi65 + d_x6*phi66_minus_1 + d_x7*phi67 + d_x8*phi68);
+    out[6] = pack(phi71*x1 + phi72*x2 + phi73*x3 + phi74*x4 + phi75*x5 + phi76*x6 + phi77_minus_1*x7 + phi78*x8, d_phi71*x1 + d_phi72*x2 + d_phi73*x3 + d_phi74*x4 + d_phi75*x5 + d_phi76*x6 + d_phi77_minus_1*x7 + d_phi78*x8 + d_x1*phi71 + d_x2*phi72 + d_x3*phi73 + d_x4*phi74 + d_x5*phi75 + d_x6*phi76 + d_x7*phi77_minus_1 + d_x8*phi78);
+    out[7] = pack(phi81*x1 + phi82*x2 + phi83*x3 + phi84*x4 + phi85*x5 + phi86*x6 + phi87*x7 + phi88_minus_1*x8, d_phi81*x1 + d_phi82*x2 + d_phi83*x3 + d_phi84*x4 + d_phi85*x5 + d_phi86*x6 + d_phi87*x7 + d_phi88_minus_1*x8 + d_x1*phi81 + d_x2*phi82 + d_x3*phi83 + d_x4*phi84 + d_x5*phi85 + d_x6*phi86 + d_x7*phi87 + d_x8*phi88_minus_1);
 }
 
-/* Over a short step, phi(t) Gamma is a polynomial, and its coefficients on the orthonormal Legendre
- * polynomials form a factor of Q_d. Doubling the step joins L and phi L. */
-ROUTINE void noise_factor(const continuous *m, const series *s, double dt, matrix L) {
-    double h = dt;
-    const int halvings = halvings_of(s, &h);
-    memset(L, 0, sizeof(matrix));
-    EACH(noise, NOISES) {
-        dual power[TERMS][STATES], column[STATES];
-        EACH(i, STATES) power[0][i] = mul(m->Gamma[noise][i], root(m->intensity[noise] * h));
-        EACH(k, TERMS - 1) {
-            rate_of_change(m, power[k], power[k + 1]);
-            EACH(i, STATES) power[k + 1][i] *= h / (k + 1);
-        }
-        double diagonal = 1;
-        EACH(j, TERMS) {
-            double weight = diagonal * sqrt(2 * j + 1); /* of t^k on polynomial j */
-            EACH(i, STATES) column[i] = ZERO;
-            for (int k = j; k < TERMS; k++) {
-                EACH(i, STATES) column[i] += weight * power[k][i];
-                weight *= (k + 1.0) * (k + 1) / ((k + 1.0 - j) * (k + j + 2));
-            }
-            absorb(L, column);
-            diagonal *= (j + 1.0) / (4 * j + 6);
-        }
-    }
-    fundamentals f;
-    matrix E, moved;
-    sum_series(s, h, &f);
-    EACH(k, halvings) {
-        transition_matrix(m, &f, E);
-        EACH(j, STATES) {
-            dual column[STATES];
-            EACH(i, STATES) column[i] = L[i][j];
-            change_over(E, column, moved[j]);
-            EACH(i, STATES) moved[j][i] += column[i];
-        }
-        EACH(j, STATES) absorb(L, moved[j]);
-        double_interval(E, h, &f);
-        h *= 2;
-    }
-    EACH(i, STATES) EACH(j, SAMPLED[i] ? STATES : 0) L[i][j] /= dt;
+/* ---- Its measurement update, by output j ---- */
+
+/* H x, from which the innovation is eta = y - H x - D u - offset: 0 operations */
+INLINE dual observe(const continuous *model, int j, const dual *x) {
+    UNPACK(x7, x[6]);
+    return pack(x7, d_x7);
 }
 
-int sg_discretize(const double *theta, double dt, int count, double *out, void *memory) {
-    enum { SIZE = 3 * STATES * STATES + 2 * STAR * (STATES + STAR) + (STAR + OUTPUTS) * OUTPUTS };
-    struct { series series; design design; standard form; } *space = aligned(memory);
-    design *d = &space->design;
-    standard *s = &space->form;
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        int64_t length;
-        int status = discrete_model(theta, NULL, count, g, dt, &space->series, d);
-        if (status || (status = steady_state(d, NULL, &length))) return status;
-        memset(s, 0, sizeof *s);
-        EACH(i, STATES) EACH(j, STATES) s->Phi[i][j] = d->even.E[i][j] + constant(i == j);
-        noise_factor(&d->model, &space->series, dt, s->L);
-        s->alpha[0] = constant(1);
-        EACH(block, BLOCKS) {
-            const int done = BLOCK_START[block], size = BLOCK_START[block + 1] - done;
-            dual factor[STATES + 1];
-            characteristic(d->even.E, BLOCK_STATES + done, size, factor);
-            convolve(s->alpha, done + 1, factor, size);
-        }
-        standard_form(&d->model, s);
+/* ---- The runtime, which is the same for every model and calls the functions above ---- */
 
-        /* The outputs' own gains combine into the joint K = P H' S^-1, and S = H P H' + R. */
-        dual K[OUTPUTS][STATES], S[OUTPUTS][OUTPUTS], K_star[ROOM(STAR)][OUTPUTS];
-        matrix M = {{{0}}}, P_star, none = {{{0}}};
-        EACH(j, OUTPUTS) {
-            dual cross[STATES];
-            EACH(i, STATES) K[j][i] = d->K[j][i], cross[i] = observe(&d->model, j, d->P[i]);
-            EACH(k, OUTPUTS) S[j][k] = observe(&d->model, k, cross) + (j == k ? d->R[j] : ZERO);
-            EACH(k, j) {
-                const dual seen = observe(&d->model, j, K[k]);
-                EACH(i, STATES) K[k][i] -= mul(K[j][i], seen);
-            }
-        }
-        EACH(i, STAR) EACH(j, OUTPUTS) {
-            K_star[i][j] = ZERO;
-            EACH(k, STATES) K_star[i][j] += mul(M[i][k] = s->M[i][k], K[j][k]);
-        }
-        memcpy(P_star, d->P, sizeof P_star);
-        add_congruent(none, M, P_star);
-        int at = write_duals(s->Phi[0], STATES, STATES, STATES, 1, g, count, SIZE, out, 0);
-        at = write_duals(d->even.Q[0], STATES, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->L[0], STATES, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->M[0], STAR, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->Phi_star[0], STAR, STAR, STAR, 1, g, count, SIZE, out, at);
-        at = write_duals(s->L_star[0], STAR, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(P_star[0], STAR, STAR, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(K_star[0], STAR, OUTPUTS, OUTPUTS, 1, g, count, SIZE, out, at);
-        write_duals(S[0], OUTPUTS, OUTPUTS, OUTPUTS, 1, g, count, SIZE, out, at);
-    }
-    return SG_OK;
-}
+#include "symgen_runtime/criterion.h" /* sg_evaluate */
+#include "symgen_runtime/paths.h"     /* sg_estimate, sg_simulate */
+#include "symgen_runtime/star.h"      /* sg_discretize */

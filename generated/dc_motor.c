@@ -25,1923 +25,137 @@
  * Build with: cc -O2 -march=native -ffp-contract=fast -pthread -c FILE.c, and link with -lm.
  * Labels such as (25) are those of the method in symgen's manual.
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-#include <math.h>
-#include <pthread.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
 
-/* ---- Interface. No function allocates, prints or keeps state: the caller owns every buffer. ---- */
+/* ---- Sizes and structure ---- */
 
-enum { SG_OK, SG_UNDEFINED, SG_NOT_STATIONARY, SG_NO_VARIANCE, SG_NO_STEADY_STATE, SG_STOPPED };
-enum { SG_FLOAT64, SG_FLOAT32, SG_INT16, SG_INT32 };
-
-/* How a run starts. */
 enum {
-    SG_STATIONARY, /* drawn from the stationary distribution */
-    SG_CONSTANT,   /* from an unknown constant state, which is maximised over */
-    SG_PREDICTOR   /* the same, but the constant is the steady-state predictor's state */
+    PARAMETERS = 7, DERIVED = 3,
+    STATES = 2, OUTPUTS = 2, INPUTS = 1,
+    CHANNELS = 1, /* pairs of an input and a delay: columns of B and D */
+    NOISES = 0, /* white noises that drive the states: columns of Gamma */
+    STAR = 2, /* states of the standard observable form */
+    BLOCKS = 1, LARGEST_BLOCK = 2, /* sets of states that F couples */
+    SEEDS = 2, /* columns of responses from which phi is made */
+    TERMS = 22, /* of their Taylor series */
+    COEFFICIENTS = 4, /* that continuous_model leaves for the other functions */
+    SPARSE = 1, /* 1 if phi or Q_d has a zero */
+    FEEDTHROUGH = 0, /* 1 unless D is zero */
+    TAPS_EACH = 1 /* samples of a channel that reach the output directly, in the difference form */
 };
+#define TIME_LANES 0 /* 1 if the steady filter can run with its lanes across time */
+#define IPI_LANES 0 /* 1 if it can for IPI too */
+#define SMALL UNROLLED /* marks loops over the states that are worth unrolling */
+#define PRINTED_FILTER 1 /* 1 if the covariance's steps are below, 0 for the loops of kalman.h */
+#define FILTER_STEP INLINE
 
-/* A table with one row for each sample. Strides are in bytes. */
-typedef struct {
-    const void *data;
-    int64_t row, column;
-    int type;
-} sg_series;
+#include "symgen_runtime/model.h"
 
-typedef struct {
-    int64_t samples;
-    double dt;                /* the interval; a typical one if `times` is set; the grid's if `ticks` is */
-    const double *times;      /* NULL if evenly sampled */
-    const int64_t *ticks;     /* optional, with `times`: each sample's place on a grid of step dt */
-    sg_series y, u, yerr;     /* NaN in y is a missing sample; yerr.data may be NULL */
-    const int64_t *stretches; /* pairs [from, to) without NaN, in order; there the steady filter runs */
-    int64_t stretch_count;
-    double *residuals;        /* optional output, [samples][OUTPUTS]: innovations over their deviation */
-    double *rows;             /* optional output, [row][1 + free parameters + OUTPUTS + STATES]: each
-                                 weighted residual and its derivatives, initial state last */
-    int64_t earlier;          /* rows of u that precede sample 0, for delays to reach back to. u.data points to
-                                 the first of them; `times` and `ticks` point to sample 0, and reach as far back */
-} sg_run;
+TABLE CHANNEL_INPUT[] = {0}, DELAYED[] = {0}; /* by channel */
+TABLE SAMPLED[] = {0, 0}; /* 1 for a state that only carries one sample's noise */
+TABLE SEED_COLUMN[] = {0, 1}; /* the response that starts from 1 in each state, or -1 */
+TABLE BLOCK_STATES[] = {0, 1}, BLOCK_START[] = {0, 2};
 
-typedef struct {
-    const sg_run *runs;
-    int run_count;
-    int64_t limit;            /* use at most this many samples of each run; 0 for all */
-    const int *free;          /* which entries of theta to differentiate by, in increasing order */
-    int free_count;
-    const int *linear;        /* for each input: 1 if interpolated between samples, 0 if held */
-    int initial;
-    const int *horizons;      /* NULL for maximum likelihood; for IPI, each output's window length */
-    const double *weights;    /* for IPI with several outputs, the weight of each */
-    int blocks;               /* for IPI: 1 for the adjacent blocks of (43), 0 for a window at every sample */
-    const double *scale;      /* optional: exponents by which the free entries scale all the noise. */
-    const double *lower;      /* Then theta moves to the best noise scale within these bounds, */
-    const double *upper;      /* which are also by free entry. */
-    int threads;              /* the most to use */
-    int serial;               /* 1 runs the plain time-varying filter alone, as a check */
-    int stop;                 /* another thread may set this to end the call */
-    const int *offsets_of;    /* optional: for each run, which set of offsets in theta it has; else its own */
-    const double *rounding;   /* optional: for each output, a variance that adds to every squared residual,
-                                 so that data without noise still have an optimum */
-} sg_problem;
-
-typedef struct {
-    double *theta;            /* PARAMETERS values, then an offset for each output of each run */
-    double *gradient;         /* room for [2][free_count]; the first receives the gradient */
-    double *matrix;           /* room for [3][free_count][free_count]; the first receives the Gauss-Newton
-                                 matrix, and for IPI the second the covariance of the gradient */
-    double *states;           /* [run_count][STATES]: the initial states that were found */
-    double value;             /* minus the log-likelihood; for IPI, count/2 * log(mean |eps|^2) */
-    double loglike;           /* NaN if IPI could not give it in passing */
-    double squares;           /* the sum of squared standardised innovations, the start's prior included */
-    double start_misfit;      /* for IPI, the chi-square of the start under the stationary distribution */
-    double count;             /* the number of measured values */
-    double work;              /* a rough count of the nanoseconds that the samples took */
-    int has_spread;           /* 1 if the covariance of the gradient was filled in */
-    int64_t failed;           /* the sample at which SG_NO_VARIANCE arose */
-    int64_t loudest[2];       /* the run and, to within 8 samples, the place of the largest innovations */
-} sg_point;
-
-/* The size of the scratch memory that the functions below need. It may hold anything on entry. */
-size_t sg_workspace_bytes(int threads);
-
-/* The criterion, its gradient and its Gauss-Newton matrix at point->theta. Returns a status. */
-int sg_evaluate(const sg_problem *problem, sg_point *point, void *workspace);
-
-/* The next three write [1 + count][size] numbers: values, then derivatives by each of the first `count`
- * parameters, where count is PARAMETERS or 0. Matrices follow each other, row by row. */
-
-/* F, B, Gamma, H, D, the intensities, R and the delays. */
-void sg_continuous(const double *theta, double dt, int count, double *out, void *workspace);
-
-/* The derived quantities. */
-void sg_derived(const double *theta, int count, double *out);
-
-/* Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and the innovations' covariance. */
-int sg_discretize(const double *theta, double dt, int count, double *out, void *workspace);
-
-/* Outputs as estimated from the samples up to `horizon` before each: 0 filters, and -1 smooths.
- * theta ends in this run's offsets, and `start` is its initial state. mean and deviation are
- * [samples][OUTPUTS], states is [samples][STATES], and smoothing needs [samples][OUTPUTS][STATES + 2] of
- * `trail`. The deviation includes sample noise only in a prediction. */
-int sg_estimate(const sg_problem *problem, const double *theta, const double *start, int64_t horizon,
-                double *mean, double *deviation, double *states, double *trail, void *workspace);
-
-/* Samples [from, to) of a simulated run, into y[to - from][OUTPUTS]. `state` carries over between calls.
- * `normal` has [to - from][STATES + OUTPUTS] standard normal draws, or is NULL for no noise. */
-int sg_simulate(const sg_problem *problem, const double *theta, double *state, int64_t from, int64_t to,
-                const double *normal, double *y, void *workspace);
-
-/* ---- Vector lanes ---- */
-
-#if defined(__AVX512F__)
-#define LANES 8
-#elif defined(__AVX__)
-#define LANES 4
-#else
-#define LANES 2 /* NEON, SSE2 */
-#endif
-
-#define INLINE static inline __attribute__((always_inline, unused))
-#define ROUTINE static __attribute__((noinline, unused))
-#define UNROLLED _Pragma("GCC unroll 128")
-#define EACH(i, count) for (int i = 0; i < (count); i++)
-#define ROOM(count) ((count) > 0 ? (count) : 1)
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-
-typedef double vec __attribute__((vector_size(8 * LANES)));
-typedef int64_t mask __attribute__((vector_size(8 * LANES)));
-static const vec ZERO = {0};
-
-INLINE double total_of(vec v) {
-    double sum = 0;
-    UNROLLED EACH(lane, LANES) sum += v[lane];
-    return sum;
-}
-
-/* A dual number has its value in lane 0 and, in the other lanes, its derivatives in one group of
- * directions. Sums of duals, and their multiples by a double, are plain vector arithmetic. */
-typedef vec dual;
-#define PER_GROUP (LANES - 1)
-
-INLINE dual constant(double value) { return (dual){value}; }
-INLINE vec slopes(dual a) { return (vec)((mask)a & ~(mask){-1}); }
-INLINE dual pack(double value, vec d) { d[0] = value; return d; }
-INLINE dual mul(dual a, dual b) { return a * b[0] + slopes(b) * a[0]; }
-INLINE dual reciprocal(dual a) { const double r = 1 / a[0]; return pack(r, a * -r * r); }
-INLINE dual root(dual a) { const double r = sqrt(a[0]); return r > 0 ? pack(r, a * (0.5 / r)) : ZERO; }
-
-/* A value that is itself direction number `direction`, as group `group` sees it. */
-INLINE dual seeded(double value, int direction, int group) {
-    dual a = constant(value);
-    if (direction / PER_GROUP == group) a[1 + direction % PER_GROUP] = 1;
-    return a;
-}
-
-/* Decayed transients would otherwise linger as subnormal numbers, which are slow on x86. */
-#ifdef __SSE2__
-INLINE unsigned flush_subnormals(void) {
-    const unsigned mode = __builtin_ia32_stmxcsr();
-    __builtin_ia32_ldmxcsr(mode | 0x8040);
-    return mode;
-}
-INLINE void restore_subnormals(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-#else
-INLINE unsigned flush_subnormals(void) { return 0; }
-INLINE void restore_subnormals(unsigned mode) { (void)mode; }
-#endif
-
-INLINE void *aligned(void *memory) { return (char *)memory + (-(uintptr_t)memory & 63); }
-
-/* ---- The model. Every formula in this section is printed from the SymPy derivation. ----
+/* ---- The continuous model ----
  *
  *   dx/dt = F x + B u(t - delay) + Gamma w,   y = H x + D u(t - delay) + offset + v,   var v = R
  *
- * d_x holds the derivatives of x. A channel is one input with one delay.
+ * Every formula from here on is printed from SymPy, and is followed by its sensitivity: d_x is a vector of the
+ * derivatives of x by the parameters. A `dual` holds both; UNPACK(x, dual) declares x and d_x, and pack joins them.
  */
-enum {
-    PARAMETERS = 7,
-    DERIVED = 3,
-    STATES = 2,
-    OUTPUTS = 2,
-    CHANNELS = 1,
-    NOISES = 0,
-    STAR = 2,
-    BLOCKS = 1,
-    LARGEST_BLOCK = 2,
-    SEEDS = 2,
-    TERMS = 22,
-    KEPT = 4,
-    SPARSE = 1,
-    FEEDTHROUGH = 0,
-    TAPS_EACH = 1,
-};
-static const int CHANNEL_INPUT[] __attribute__((unused)) = { 0 };
-static const int DELAYED[] __attribute__((unused)) = { 0 };
-static const int SAMPLED[] __attribute__((unused)) = { 0, 0 };
-static const int SEED_COLUMN[] __attribute__((unused)) = { 0, 1 };
-static const int BLOCK_STATES[] __attribute__((unused)) = { 0, 1 };
-static const int BLOCK_START[] __attribute__((unused)) = { 0, 2 };
-#define SMALL UNROLLED /* marks loops over the states that are worth unrolling */
-
-typedef dual matrix[STATES][STATES];
-
-typedef struct {
-    matrix F, drive; /* the Gram integrals are those of phi * drive * phi' */
-    dual B[ROOM(CHANNELS)][STATES], Gamma[ROOM(NOISES)][STATES]; /* by column */
-    dual H[OUTPUTS][STATES], D[OUTPUTS][ROOM(CHANNELS)];
-    dual intensity[ROOM(NOISES)], R[OUTPUTS], delay[ROOM(CHANNELS)];
-    dual kept[ROOM(KEPT)]; /* coefficients that later formulas use */
-} continuous;
-
-/* The fundamental functions of one interval. The columns are SEEDS responses (less their value at 0),
- * then each channel's response to a step, then to a ramp. */
-typedef struct {
-    dual column[SEEDS + 2 * CHANNELS][STATES];
-    matrix gram;
-} fundamentals;
 
 /* (15), (16): 27 operations */
-ROUTINE void continuous_model(const dual *theta, double T, continuous *m) {
-    (void)theta, (void)T;
-    memset(m, 0, sizeof *m);
-    const vec d_p_R = theta[0]; const double p_R = d_p_R[0];
-    const vec d_p_L = theta[1]; const double p_L = d_p_L[0];
-    const vec d_p_K = theta[2]; const double p_K = d_p_K[0];
-    const vec d_p_J = theta[3]; const double p_J = d_p_J[0];
-    const vec d_p_b = theta[4]; const double p_b = d_p_b[0];
-    const vec d_p_R_i = theta[5]; const double p_R_i = d_p_R_i[0];
-    const vec d_p_R_omega = theta[6]; const double p_R_omega = d_p_R_omega[0];
-    const double a_1 = p_R/p_L;
-    const vec d_a_1 = d_p_R/p_L - p_R*d_p_L/(p_L*p_L);
-    const double b1 = (1.0/p_L);
-    const vec d_b1 = -d_p_L/(p_L*p_L);
-    const double b2 = -p_K/p_L;
-    const vec d_b2 = -d_p_K/p_L + p_K*d_p_L/(p_L*p_L);
-    const double a_2 = p_b/p_J;
-    const vec d_a_2 = d_p_b/p_J - p_b*d_p_J/(p_J*p_J);
-    const double b3 = p_K/p_J;
-    const vec d_b3 = d_p_K/p_J - p_K*d_p_J/(p_J*p_J);
-    m->F[0][0] = pack(-a_1, -d_a_1);
-    m->F[0][1] = pack(b2, d_b2);
-    m->F[1][0] = pack(b3, d_b3);
-    m->F[1][1] = pack(-a_2, -d_a_2);
-    m->B[0][0] = pack(b1, d_b1);
-    m->H[0][0] = constant(1.0);
-    m->H[1][1] = constant(1.0);
-    m->R[0] = pack(p_R_i, d_p_R_i);
-    m->R[1] = pack(p_R_omega, d_p_R_omega);
-    m->kept[0] = pack(a_1, d_a_1);
-    m->kept[1] = pack(b2, d_b2);
-    m->kept[2] = pack(a_2, d_a_2);
-    m->kept[3] = pack(b3, d_b3);
+ROUTINE void continuous_model(const dual *theta, double T, continuous *model) {
+    memset(model, 0, sizeof *model);
+    UNPACK(R, theta[0]);
+    UNPACK(L, theta[1]);
+    UNPACK(K, theta[2]);
+    UNPACK(J, theta[3]);
+    UNPACK(b, theta[4]);
+    UNPACK(R_i, theta[5]);
+    UNPACK(R_omega, theta[6]);
+    const double a_1 = R/L;
+    const vec d_a_1 = d_R/L - R*d_L/(L*L);
+    const double b1 = (1.0/L);
+    const vec d_b1 = -d_L/(L*L);
+    const double b2 = -K/L;
+    const vec d_b2 = -d_K/L + K*d_L/(L*L);
+    const double a_2 = b/J;
+    const vec d_a_2 = d_b/J - b*d_J/(J*J);
+    const double b3 = K/J;
+    const vec d_b3 = d_K/J - K*d_J/(J*J);
+    model->F[0][0] = pack(-a_1, -d_a_1);
+    model->F[0][1] = pack(b2, d_b2);
+    model->F[1][0] = pack(b3, d_b3);
+    model->F[1][1] = pack(-a_2, -d_a_2);
+    model->B[0][0] = pack(b1, d_b1);
+    model->H[0][0] = constant(1.0);
+    model->H[1][1] = constant(1.0);
+    model->R[0] = pack(R_i, d_R_i);
+    model->R[1] = pack(R_omega, d_R_omega);
+    model->coefficient[0] = pack(a_1, d_a_1);
+    model->coefficient[1] = pack(b2, d_b2);
+    model->coefficient[2] = pack(a_2, d_a_2);
+    model->coefficient[3] = pack(b3, d_b3);
 }
 
-/* (18), as E = phi - I, which keeps its digits when the interval is short: 0 operations */
-INLINE void transition_matrix(const continuous *m, const fundamentals *f, matrix E) {
-    (void)m;
-    const vec d_phi11 = f->column[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = f->column[1][0]; const double phi12 = d_phi12[0];
-    const vec d_phi21 = f->column[0][1]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = f->column[1][1]; const double phi22 = d_phi22[0];
-    E[0][0] = pack(phi11, d_phi11);
-    E[0][1] = pack(phi12, d_phi12);
-    E[1][0] = pack(phi21, d_phi21);
-    E[1][1] = pack(phi22, d_phi22);
-}
-
-/* (22): 0 operations */
-INLINE void noise_covariance(const continuous *m, const fundamentals *f, double T, matrix Q) {
-    (void)m, (void)f, (void)T, (void)Q;
-    /* nothing to do */
+ROUTINE void derived_quantities(const dual *theta, dual *out) {
+    UNPACK(R, theta[0]);
+    UNPACK(L, theta[1]);
+    UNPACK(K, theta[2]);
+    UNPACK(J, theta[3]);
+    UNPACK(b, theta[4]);
+    const double tau_electrical = L/R;
+    const vec d_tau_electrical = d_L/R - L*d_R/(R*R);
+    const double tau_mechanical = J*R/((K*K) + R*b);
+    const vec d_tau_mechanical = J*R*(-R*d_b/(((K*K) + R*b)*((K*K) + R*b)) - b*d_R/(((K*K) + R*b)*((K*K) + R*b)) - 2.0*K*d_K/(((K*K) + R*b)*((K*K) + R*b))) + J*d_R/((K*K) + R*b) + R*d_J/((K*K) + R*b);
+    const double speed_gain = K/((K*K) + R*b);
+    const vec d_speed_gain = K*(-R*d_b/(((K*K) + R*b)*((K*K) + R*b)) - b*d_R/(((K*K) + R*b)*((K*K) + R*b)) - 2.0*K*d_K/(((K*K) + R*b)*((K*K) + R*b))) + d_K/((K*K) + R*b);
+    out[0] = pack(tau_electrical, d_tau_electrical);
+    out[1] = pack(tau_mechanical, d_tau_mechanical);
+    out[2] = pack(speed_gain, d_speed_gain);
 }
 
 /* out = F x: 20 operations */
-INLINE void rate_of_change(const continuous *m, const dual *x, dual *out) {
-    (void)m, (void)x;
-    const vec d_a_1 = m->kept[0]; const double a_1 = d_a_1[0];
-    const vec d_b2 = m->kept[1]; const double b2 = d_b2[0];
-    const vec d_a_2 = m->kept[2]; const double a_2 = d_a_2[0];
-    const vec d_b3 = m->kept[3]; const double b3 = d_b3[0];
-    const vec d_x1 = x[0]; const double x1 = d_x1[0];
-    const vec d_x2 = x[1]; const double x2 = d_x2[0];
+INLINE void rate_of_change(const continuous *model, const dual *x, dual *out) {
+    UNPACK(a_1, model->coefficient[0]);
+    UNPACK(b2, model->coefficient[1]);
+    UNPACK(a_2, model->coefficient[2]);
+    UNPACK(b3, model->coefficient[3]);
+    UNPACK(x1, x[0]);
+    UNPACK(x2, x[1]);
     out[0] = pack(b2*x2 - a_1*x1, b2*d_x2 + d_b2*x2 - a_1*d_x1 - d_a_1*x1);
     out[1] = pack(b3*x1 - a_2*x2, b3*d_x1 + d_b3*x1 - a_2*d_x2 - d_a_2*x2);
 }
 
-/* out = E x, the filter's time step (20): 20 operations */
-INLINE void change_over(const matrix E, const dual *x, dual *out) {
-    const vec d_phi11 = E[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = E[0][1]; const double phi12 = d_phi12[0];
-    const vec d_phi21 = E[1][0]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = E[1][1]; const double phi22 = d_phi22[0];
-    const vec d_x1 = x[0]; const double x1 = d_x1[0];
-    const vec d_x2 = x[1]; const double x2 = d_x2[0];
-    out[0] = pack(phi11*x1 + phi12*x2, d_phi11*x1 + d_phi12*x2 + d_x1*phi11 + d_x2*phi12);
-    out[1] = pack(phi21*x1 + phi22*x2, d_phi21*x1 + d_phi22*x2 + d_x1*phi21 + d_x2*phi22);
-}
-
-/* Row j of H x */
-INLINE dual observe(const continuous *m, int j, const dual *x) {
-    dual y = ZERO;
-    (void)m, (void)x;
-    if (j == 0) {
-        const vec d_x1 = x[0]; const double x1 = d_x1[0];
-        y = pack(x1, d_x1);
-    }
-    if (j == 1) {
-        const vec d_x2 = x[1]; const double x2 = d_x2[0];
-        y = pack(x2, d_x2);
-    }
-    return y;
-}
-
-ROUTINE void derived_quantities(const dual *theta, dual *out) {
-    (void)theta, (void)out;
-    const vec d_p_R = theta[0]; const double p_R = d_p_R[0];
-    const vec d_p_L = theta[1]; const double p_L = d_p_L[0];
-    const vec d_p_K = theta[2]; const double p_K = d_p_K[0];
-    const vec d_p_J = theta[3]; const double p_J = d_p_J[0];
-    const vec d_p_b = theta[4]; const double p_b = d_p_b[0];
-    const double derived_8 = p_L/p_R;
-    const vec d_derived_8 = d_p_L/p_R - p_L*d_p_R/(p_R*p_R);
-    const double derived_9 = p_J*p_R/((p_K*p_K) + p_R*p_b);
-    const vec d_derived_9 = p_J*p_R*(-p_R*d_p_b/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b)) - p_b*d_p_R/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b)) - 2.0*p_K*d_p_K/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b))) + p_J*d_p_R/((p_K*p_K) + p_R*p_b) + p_R*d_p_J/((p_K*p_K) + p_R*p_b);
-    const double derived_10 = p_K/((p_K*p_K) + p_R*p_b);
-    const vec d_derived_10 = p_K*(-p_R*d_p_b/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b)) - p_b*d_p_R/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b)) - 2.0*p_K*d_p_K/(((p_K*p_K) + p_R*p_b)*((p_K*p_K) + p_R*p_b))) + d_p_K/((p_K*p_K) + p_R*p_b);
-    out[0] = pack(derived_8, d_derived_8);
-    out[1] = pack(derived_9, d_derived_9);
-    out[2] = pack(derived_10, d_derived_10);
-}
-
-/* ---- Small dense algebra ---- */
-
-typedef double plain[STATES][STATES];
-#define FOREVER ((int64_t)1 << 46)
-
-INLINE void values_of(const matrix a, plain out) { EACH(i, STATES) EACH(j, STATES) out[i][j] = a[i][j][0]; }
-
-ROUTINE void plain_product(plain a, plain b, plain out) {
-    enum { PART = STATES >= 4 && LANES >= 4 ? 4 : STATES >= 2 ? 2 : 1 };
-    typedef double part __attribute__((vector_size(8 * PART)));
-    plain c;
-    EACH(i, STATES) UNROLLED EACH(p, (STATES + PART - 1) / PART) {
-        const int j = MIN(p * PART, STATES - PART); /* the last two parts may overlap */
-        part sum = {0}, row;
-        SMALL EACH(k, STATES) memcpy(&row, &b[k][j], sizeof row), sum += a[i][k] * row;
-        memcpy(&c[i][j], &sum, sizeof sum);
-    }
-    memcpy(out, c, sizeof c);
-}
-
-INLINE void plain_transpose(plain a, plain out) { EACH(i, STATES) EACH(j, STATES) out[i][j] = a[j][i]; }
-
-INLINE void plain_times(plain a, const double *x, double *out) {
-    EACH(i, STATES) {
-        out[i] = 0;
-        EACH(j, STATES) out[i] += a[i][j] * x[j];
-    }
-}
-
-INLINE double plain_dot(const double *a, const double *b) {
-    double sum = 0;
-    EACH(i, STATES) sum += a[i] * b[i];
-    return sum;
-}
-
-/* out = (I + C J)^-1, and the logarithm of its reciprocal determinant (NaN if that is negative).
- * Pivots are compared in the units that C gives the states. */
-ROUTINE double resolvent(plain C, plain J, plain out, int with_logarithm) {
-    double a[STATES][2 * STATES], unit[STATES], sign = 1, logarithm = 0;
-    plain_product(C, J, out);
-    EACH(i, STATES) {
-        unit[i] = fabs(C[i][i]) + 1e-300;
-        EACH(j, STATES) a[i][j] = out[i][j] + (i == j), a[i][STATES + j] = i == j;
-    }
-    EACH(k, STATES) {
-        int best = k;
-        for (int i = k + 1; i < STATES; i++)
-            if (a[i][k] * a[i][k] * unit[best] > a[best][k] * a[best][k] * unit[i]) best = i;
-        const double pivot = a[best][k], inverse = 1 / pivot;
-        double row[2 * STATES];
-        EACH(j, 2 * STATES) row[j] = a[best][j] * inverse, a[best][j] = a[k][j];
-        unit[best] = unit[k];
-        EACH(i, STATES) {
-            const double factor = a[i][k];
-            EACH(j, 2 * STATES) a[i][j] -= factor * row[j];
-        }
-        memcpy(a[k], row, sizeof row);
-        if ((best != k) != (pivot < 0)) sign = -sign;
-        if (with_logarithm) logarithm += log(fabs(pivot));
-    }
-    EACH(i, STATES) EACH(j, STATES) out[i][j] = a[i][STATES + j];
-    return sign > 0 ? logarithm : (double)NAN;
-}
-
-/* The number of steps after which powers of A have fallen below rounding: FOREVER if they never do,
- * and -1 if they grow. The sum of |b_ij b_ji| measures a matrix whatever the units of the states. */
-ROUTINE int64_t memory_of(const matrix A) {
-    plain b;
-    values_of(A, b);
-    for (int64_t steps = 1; steps < FOREVER; steps *= 2) {
-        double size = 0;
-        EACH(i, STATES) EACH(j, STATES) size += fabs(b[i][j] * b[j][i]);
-        if (!(size < 1e100)) return -1;
-        if (size < 1e-20) return (int64_t)((double)steps * MAX(0.5, -38 / log10(size + 1e-300))) + 2 * STATES;
-        plain_product(b, b, b);
-    }
-    return FOREVER;
-}
-
-/* out = a b', of which only the lower triangle is worked out if it is `symmetric`. */
-ROUTINE void times_transposed(const matrix a, const matrix b, matrix out, int symmetric) {
-    EACH(i, STATES) {
-        dual row[STATES], value[STATES];
-        UNROLLED EACH(k, STATES) row[k] = slopes(a[i][k]), value[k] = a[i][k][0] - ZERO;
-        EACH(j, symmetric ? i + 1 : STATES) {
-            dual left = ZERO, right = ZERO;
-            UNROLLED EACH(k, STATES) left += row[k] * b[j][k][0], right += b[j][k] * value[k];
-            out[i][j] = left + right;
-            if (symmetric) out[j][i] = out[i][j];
-        }
-    }
-}
-
-/* X = base + A X A', for a symmetric X. */
-ROUTINE void add_congruent(const matrix base, const matrix A, matrix X) {
-    matrix half, whole;
-    times_transposed(A, X, half, 0);
-    times_transposed(half, A, whole, 1);
-    EACH(i, STATES) EACH(j, STATES) X[i][j] = base[i][j] + whole[i][j];
-}
-
-/* X = the sum of A^t X A'^t over t < steps, by doubling. Terms past `memory` are negligible. */
-ROUTINE void gramian(const matrix A, matrix X, int64_t steps, int64_t memory) {
-    matrix power, mirror, total = {{{0}}};
-    const int whole = steps >= memory;
-    memcpy(power, A, sizeof power);
-    for (int64_t left = whole ? 2 * memory - 1 : steps; left > 1; left /= 2) {
-        if (!whole && left % 2) add_congruent(X, power, total);
-        add_congruent(X, power, X);
-        EACH(i, STATES) EACH(j, STATES) mirror[i][j] = power[j][i];
-        matrix square;
-        times_transposed(power, mirror, square, 0);
-        memcpy(power, square, sizeof power);
-    }
-    if (whole) return;
-    add_congruent(X, power, total);
-    memcpy(X, total, sizeof total);
-}
-
-/* The same over all t, at a third of the cost, for an A that has no derivatives. It overwrites A. */
-ROUTINE void fixed_gramian(plain A, matrix X, int64_t memory) {
-    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
-        matrix half;
-        EACH(i, STATES) EACH(j, STATES) {
-            dual sum = ZERO;
-            UNROLLED EACH(k, STATES) sum += A[j][k] * X[i][k];
-            half[j][i] = sum;
-        }
-        EACH(i, STATES) EACH(j, i + 1) {
-            dual sum = ZERO;
-            UNROLLED EACH(k, STATES) sum += A[j][k] * half[i][k];
-            X[j][i] = X[i][j] += sum;
-        }
-        plain_product(A, A, A);
-    }
-}
-
-/* The coefficients, from x^0 up, of det(x I - A) for the `size` states listed: Berkowitz's method,
- * which never divides. */
-ROUTINE void characteristic(const matrix A, const int *state, int size, dual *alpha) {
-    alpha[0] = constant(1);
-    EACH(k, size) {
-        dual column[STATES], next[STATES], moment[STATES + 1];
-        moment[0] = A[state[k]][state[k]];
-        EACH(i, k) column[i] = A[state[i]][state[k]];
-        EACH(power, k) {
-            moment[power + 1] = ZERO;
-            EACH(i, k) {
-                moment[power + 1] += mul(A[state[k]][state[i]], column[i]);
-                next[i] = ZERO;
-                EACH(j, k) next[i] += mul(A[state[i]][state[j]], column[j]);
-            }
-            memcpy(column, next, sizeof next);
-        }
-        dual grown[STATES + 1];
-        EACH(i, k + 2) {
-            grown[i] = i ? alpha[i - 1] : ZERO;
-            for (int j = i; j <= k; j++) grown[i] -= mul(moment[j - i], alpha[j]);
-        }
-        EACH(i, k + 2) alpha[i] = grown[i];
-    }
-}
-
-/* p = p * factor, for polynomials with `length` and `size` + 1 coefficients. */
-ROUTINE void convolve(dual *p, int length, const dual *factor, int size) {
-    for (int i = length + size - 1; i >= 0; i--) {
-        dual sum = ZERO;
-        for (int j = MAX(0, i - length + 1); j <= MIN(i, size); j++) sum += mul(factor[j], p[i - j]);
-        p[i] = sum;
-    }
-}
-
-/* ---- Fundamental functions, by a Taylor series over a short step and then doubling ---- */
-
-enum { FUNCTIONS = sizeof(fundamentals) / sizeof(dual), COLUMNS_OF_F = SEEDS + 2 * CHANNELS };
-
-typedef struct {
-    fundamentals term[TERMS]; /* term[k] multiplies (h / unit)^(k + 1) */
-    double unit, longest;     /* the series is exact to rounding for h up to `longest` */
-} series;
-
-/* (20): x <- x + E x + step * u + ramp * du/dt + noise of covariance Q. */
-typedef struct {
-    matrix E, Q;
-    dual step[ROOM(CHANNELS)][STATES], ramp[ROOM(CHANNELS)][STATES];
-} transition;
-
-/* A bound on |pole| * dt that does not depend on the units of the states. */
-ROUTINE double fastest_pole(const continuous *m, double dt) {
-    plain a, power;
-    double bound = 0;
-    EACH(i, STATES) EACH(j, STATES) power[i][j] = a[i][j] = fabs(m->F[i][j][0]) * dt;
-    for (int k = 1;; k++) {
-        double trace = 0;
-        EACH(i, STATES) trace += power[i][i];
-        const double radius = k == 1 ? trace : k == 2 ? sqrt(trace) : pow(trace, 1.0 / k);
-        if (!(radius <= bound)) bound = radius;
-        if (k == LARGEST_BLOCK || !(bound < 1e15)) return bound;
-        plain_product(power, a, power);
-    }
-}
-
-ROUTINE int expand(const continuous *m, double dt, series *s) {
-    const double speed = fastest_pole(m, dt);
-    if (!(speed < 1e15)) return SG_UNDEFINED;
-    s->longest = speed > 0 ? dt / speed : (double)INFINITY;
-    const double h = s->unit = MIN(dt, s->longest);
-    fundamentals *first = &s->term[0];
-    EACH(c, SEEDS) {
-        dual seed[STATES];
-        EACH(i, STATES) seed[i] = constant(SEED_COLUMN[i] == c ? h : 0);
-        rate_of_change(m, seed, first->column[c]);
-    }
-    EACH(c, CHANNELS) EACH(i, STATES) {
-        first->column[SEEDS + c][i] = m->B[c][i] * h;
-        first->column[SEEDS + CHANNELS + c][i] = ZERO;
-    }
-    EACH(i, STATES) EACH(j, STATES) first->gram[i][j] = m->drive[i][j] * h;
-    for (int k = 1; k < TERMS; k++) {
-        const fundamentals *last = &s->term[k - 1];
-        fundamentals *next = &s->term[k];
-        const double factor = h / (k + 1);
-        matrix half;
-        EACH(c, SEEDS + CHANNELS) rate_of_change(m, last->column[c], next->column[c]);
-        EACH(c, CHANNELS) memcpy(next->column[SEEDS + CHANNELS + c], last->column[SEEDS + c], sizeof half[0]);
-        EACH(c, COLUMNS_OF_F) EACH(i, STATES) next->column[c][i] *= factor;
-        EACH(i, STATES) rate_of_change(m, last->gram[i], half[i]);
-        EACH(i, STATES) EACH(j, STATES) next->gram[i][j] = (half[i][j] + half[j][i]) * factor;
-    }
-    return SG_OK;
-}
-
-/* X = base + Phi X Phi', for a symmetric X. */
-INLINE void propagate(const matrix E, const matrix base, matrix X) {
-    matrix half;
-    dual moved[STATES];
-    SMALL EACH(i, STATES) {
-        change_over(E, X[i], moved);
-        SMALL EACH(j, STATES) half[j][i] = X[i][j] + moved[j];
-    }
-    SMALL EACH(i, STATES) {
-        change_over(E, half[i], moved);
-        SMALL EACH(j, i + 1) X[i][j] = X[j][i] = base[i][j] + (half[i][j] + moved[j]);
-    }
-}
-
-INLINE int halvings_of(const series *s, double *interval) {
-    int count = 0;
-    for (; *interval > s->longest; count++) *interval *= 0.5;
-    return count;
-}
-
-INLINE void sum_series(const series *s, double h, fundamentals *f) {
-    const double x = h / s->unit, square = x * x;
-    SMALL EACH(i, FUNCTIONS) {
-        dual odd = ZERO, even = ZERO;
-        for (int k = TERMS - 2; k >= 0; k -= 2) {
-            odd = odd * square + ((const dual *)&s->term[k])[i];
-            even = even * square + ((const dual *)&s->term[k + 1])[i];
-        }
-        ((dual *)f)[i] = odd * x + even * square;
-    }
-}
-
-/* From the functions at h, where phi is I + E, to those at 2 h. */
-INLINE void double_interval(const matrix E, double h, fundamentals *f) {
-    for (int c = COLUMNS_OF_F - 1; c >= 0; c--) {
-        dual moved[STATES];
-        change_over(E, f->column[c], moved);
-        SMALL EACH(i, STATES) f->column[c][i] = 2 * f->column[c][i] + moved[i];
-        if (c >= SEEDS + CHANNELS) EACH(i, STATES) f->column[c][i] += h * f->column[c - CHANNELS][i];
-    }
-    if (NOISES) propagate(E, f->gram, f->gram);
-}
-
-ROUTINE void discretise(const continuous *m, const series *s, double interval, transition *out) {
-    fundamentals f;
-    double h = interval;
-    const int halvings = halvings_of(s, &h);
-    sum_series(s, h, &f);
-    if (SPARSE) memset(out, 0, sizeof *out);
-    for (int k = 0;; k++, h *= 2) {
-        transition_matrix(m, &f, out->E);
-        if (k == halvings) break;
-        double_interval(out->E, h, &f);
-    }
-    noise_covariance(m, &f, interval, out->Q);
-    EACH(i, STATES) if (SAMPLED[i]) out->E[i][i] = constant(-1);
-    EACH(c, CHANNELS) EACH(i, STATES) {
-        out->step[c][i] = f.column[SEEDS + c][i];
-        out->ramp[c][i] = f.column[SEEDS + CHANNELS + c][i];
-    }
-}
-
-/* ---- The steady-state filter (26) to (30) and its sensitivities ----
+/* ---- The discrete model over an interval T ----
  *
- * Outputs are taken one after another, so each has its own gain K and innovation variance S.
+ * It is linear in the fundamental functions, which the runtime sums from a series in F: the impulse response and
+ * its derivatives h, and their Gram integrals g.
  */
-typedef struct {
-    continuous model;
-    transition even;           /* over the run's own interval */
-    dual R[OUTPUTS];           /* the model's, plus a typical yerr^2 */
-    matrix P, closed;          /* the predicted covariance; Phi (I - K H) */
-    matrix information;        /* what one sample tells of the state before it */
-    matrix stationary;
-    dual K[OUTPUTS][STATES], S[OUTPUTS];
-} design;
 
-/* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S. */
-INLINE dual measure(const continuous *m, int j, dual R, matrix P, dual *K) {
-    dual cross[STATES];
-    SMALL EACH(i, STATES) cross[i] = observe(m, j, P[i]);
-    const dual S = observe(m, j, cross) + R, inverse = reciprocal(S);
-    SMALL EACH(i, STATES) K[i] = mul(cross[i], inverse);
-    SMALL EACH(i, STATES) SMALL EACH(k, i + 1) P[k][i] = P[i][k] -= mul(K[i], cross[k]);
-    return S;
-}
-
-/* Take a sample of every output. `columns` holds the columns of a matrix A, which becomes (I - K H) A. */
-ROUTINE int measure_all(design *d, matrix P, matrix columns) {
-    memset(d->information, 0, sizeof d->information);
-    EACH(j, OUTPUTS) {
-        dual seen[STATES];
-        d->S[j] = measure(&d->model, j, d->R[j], P, d->K[j]);
-        if (!(d->S[j][0] > 0 && d->S[j][0] < 1e300)) return SG_NO_VARIANCE;
-        const dual inverse = reciprocal(d->S[j]);
-        EACH(i, STATES) seen[i] = observe(&d->model, j, columns[i]);
-        EACH(i, STATES) EACH(k, STATES) {
-            columns[i][k] -= mul(d->K[j][k], seen[i]);
-            d->information[i][k] += mul(mul(seen[i], inverse), seen[k]);
-        }
-    }
-    return SG_OK;
-}
-
-/* One step of (29) from d->P, into `next`; it also sets the gains and the closed loop. */
-ROUTINE int riccati_step(design *d, matrix next) {
-    matrix columns;
-    memcpy(next, d->P, sizeof d->P);
-    EACH(i, STATES) EACH(k, STATES) columns[i][k] = constant(i == k);
-    const int status = measure_all(d, next, columns);
-    propagate(d->even.E, d->even.Q, next);
-    EACH(i, STATES) {
-        dual moved[STATES];
-        change_over(d->even.E, columns[i], moved);
-        EACH(k, STATES) d->closed[k][i] = columns[i][k] + moved[k];
-    }
-    return status;
-}
-
-/* The value of P by doubling. The filtered covariance solves X = C + A (I + X J)^-1 X A', where A, C and J
- * describe a time step and then a measurement: in this form nothing divides by R. A `nudge` adds that much
- * noise to every state, so that the gain stabilises poles that no real noise reaches. */
-ROUTINE int double_riccati(design *d, double nudge) {
-    matrix columns;
-    plain A, C, J, M, X, Y, mirror;
-    memcpy(d->P, d->even.Q, sizeof d->P);
-    EACH(i, STATES) EACH(k, STATES) columns[i][k] = d->even.E[k][i] + constant(i == k);
-    EACH(i, nudge > 0 ? STATES : 0) {
-        dual x[STATES], moved[STATES];
-        double seen = 0;
-        memcpy(x, columns[i], sizeof x);
-        EACH(lag, STATES) {
-            EACH(j, OUTPUTS) seen += pow(observe(&d->model, j, x)[0], 2) / (d->R[j][0] + 1e-300);
-            change_over(d->even.E, x, moved);
-            EACH(k, STATES) x[k] += moved[k];
-        }
-        if (seen > 0) d->P[i][i][0] += nudge / seen;
-    }
-    const int status = measure_all(d, d->P, columns);
-    if (status) return status;
-    values_of(columns, mirror), values_of(d->P, C), values_of(d->information, J);
-    plain_transpose(mirror, A);
-    for (int steps = 0, moving = 1; moving && steps < 46; steps++) {
-        resolvent(C, J, M, 0);
-        plain_transpose(A, mirror);
-        plain_product(J, M, Y), plain_product(Y, A, Y), plain_product(mirror, Y, Y);
-        plain_product(A, M, M);
-        plain_product(M, C, X), plain_product(X, mirror, X);
-        plain_product(M, A, A);
-        moving = 0;
-        EACH(i, STATES) moving |= X[i][i] > 1e-15 * C[i][i];
-        EACH(i, STATES) EACH(k, STATES) C[i][k] += (X[i][k] + X[k][i]) / 2, J[i][k] += (Y[i][k] + Y[k][i]) / 2;
-    }
-    EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(C[i][k]);
-    propagate(d->even.E, d->even.Q, d->P);
-    return SG_OK;
-}
-
-/* Newton's method on the Riccati equation. The step solves the Lyapunov equation dP = Ac dP Ac' + X, so it
- * polishes the value of P and yields its derivatives at once. `memory` is that of the closed loop; if it is
- * not 0 on entry, the value of P is known to be right. */
-ROUTINE int polish_riccati(design *d, int64_t *memory) {
-    const int known = *memory != 0;
-    double floor[STATES], last = INFINITY;
-    EACH(i, STATES) floor[i] = 1e-6 * d->P[i][i][0] + 1e-300;
-    for (int steps = 0;; steps++) {
-        matrix X;
-        plain loop;
-        double change = 0;
-        EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(d->P[i][k][0]);
-        const int status = riccati_step(d, X);
-        if (status) return status;
-        if (!known && (*memory = memory_of(d->closed)) < 0) return SG_NO_STEADY_STATE;
-        if (!NOISES && d->S[0][0] == d->R[0][0] && OUTPUTS == 1) return SG_OK; /* P is 0 */
-        EACH(i, STATES) EACH(k, STATES) X[i][k] = known ? slopes(X[i][k]) : X[i][k] - d->P[i][k];
-        values_of(d->closed, loop), fixed_gramian(loop, X, *memory);
-        EACH(i, STATES) change += fabs(X[i][i][0]) / (fabs(d->P[i][i][0]) + floor[i]);
-        EACH(i, STATES) EACH(k, STATES) d->P[i][k] += X[i][k];
-        if (change < 1e-10 || (change < 1e-4 && change > 0.7 * last)) return riccati_step(d, X);
-        if (steps == 60 || isnan(change)) return SG_NO_STEADY_STATE;
-        last = change;
-    }
-}
-
-/* The design for one group of directions. `first` is that of group 0, or NULL if this is it. */
-ROUTINE int steady_state(design *d, const design *first, int64_t *memory) {
-    if (first) {
-        memcpy(d->P, first->P, sizeof d->P);
-        return polish_riccati(d, memory);
-    }
-    int status = SG_NO_STEADY_STATE;
-    for (int attempt = 0; attempt < 2 && status; attempt++) {
-        *memory = 0;
-        status = double_riccati(d, attempt ? 1e-6 : 0);
-        if (!status) status = polish_riccati(d, memory);
-    }
-    return status;
-}
-
-/* By doubling the interval, which keeps the model's sparsity. */
-ROUTINE int stationary_covariance(design *d) {
-    matrix Phi, E;
-    EACH(i, STATES) EACH(k, STATES) Phi[i][k] = d->even.E[i][k] + constant(i == k);
-    const int64_t memory = memory_of(Phi);
-    if (memory < 0 || memory >= FOREVER) return SG_NOT_STATIONARY;
-    memcpy(d->stationary, d->even.Q, sizeof E), memcpy(E, d->even.E, sizeof E);
-    for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
-        matrix columns, moved;
-        propagate(E, d->stationary, d->stationary);
-        EACH(i, STATES) EACH(k, STATES) columns[i][k] = E[k][i];
-        EACH(i, STATES) change_over(E, columns[i], moved[i]);
-        EACH(i, STATES) EACH(k, STATES) E[k][i] = 2 * columns[i][k] + moved[i][k];
-    }
-    return SG_OK;
-}
-
-/* The continuous model and its discretisation, for group g of the directions that `free` lists. */
-ROUTINE int discrete_model(const double *theta, const int *free, int count, int g, double dt, series *s, design *d) {
-    dual seeds[ROOM(PARAMETERS)];
-    EACH(i, PARAMETERS) seeds[i] = constant(theta[i]);
-    EACH(k, count) seeds[free ? free[k] : k] = seeded(theta[free ? free[k] : k], k, g);
-    continuous_model(seeds, dt, &d->model);
-    int sound = 1;
-    EACH(j, OUTPUTS) sound &= (d->R[j] = d->model.R[j])[0] >= 0;
-    EACH(k, NOISES) sound &= d->model.intensity[k][0] >= 0;
-    EACH(c, CHANNELS) sound &= d->model.delay[c][0] >= 0 && d->model.delay[c][0] < 1e15 * dt;
-    if (!sound || expand(&d->model, dt, s)) return SG_UNDEFINED;
-    discretise(&d->model, s, dt, &d->even);
-    EACH(i, STATES) sound &= isfinite(d->even.E[i][i][0] + d->even.Q[i][i][0]);
-    return sound ? SG_OK : SG_UNDEFINED;
-}
-
-/* ---- The model's numbers, for callers ---- */
-
-/* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
-ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,
-                        double *out, int at) {
-    EACH(i, rows) EACH(j, columns) {
-        const dual entry = a[i * row + j * column];
-        out[at] = entry[0];
-        EACH(lane, MIN(PER_GROUP, count - g * PER_GROUP)) out[(1 + g * PER_GROUP + lane) * size + at] = entry[1 + lane];
-        at++;
-    }
-    return at;
-}
-
-void sg_continuous(const double *theta, double dt, int count, double *out, void *memory) {
-    enum { SIZE = (STATES + OUTPUTS) * (STATES + CHANNELS) + (STATES + 1) * NOISES + OUTPUTS + CHANNELS };
-    continuous *m = aligned(memory);
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        dual seeds[ROOM(PARAMETERS)];
-        EACH(i, PARAMETERS) seeds[i] = seeded(theta[i], i, g);
-        continuous_model(seeds, dt, m);
-        int at = write_duals(m->F[0], STATES, STATES, STATES, 1, g, count, SIZE, out, 0);
-        at = write_duals(m->B[0], STATES, CHANNELS, 1, STATES, g, count, SIZE, out, at);
-        at = write_duals(m->Gamma[0], STATES, NOISES, 1, STATES, g, count, SIZE, out, at);
-        at = write_duals(m->H[0], OUTPUTS, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(m->D[0], OUTPUTS, CHANNELS, CHANNELS, 1, g, count, SIZE, out, at);
-        at = write_duals(m->intensity, 1, NOISES, 0, 1, g, count, SIZE, out, at);
-        at = write_duals(m->R, 1, OUTPUTS, 0, 1, g, count, SIZE, out, at);
-        write_duals(m->delay, 1, CHANNELS, 0, 1, g, count, SIZE, out, at);
-    }
-}
-
-void sg_derived(const double *theta, int count, double *out) {
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        dual seeds[ROOM(PARAMETERS)], derived[ROOM(DERIVED)] = {ZERO};
-        EACH(i, PARAMETERS) seeds[i] = seeded(theta[i], i, g);
-        derived_quantities(seeds, derived);
-        write_duals(derived, 1, DERIVED, 0, 1, g, count, DERIVED, out, 0);
-    }
-}
-
-/* ---- Reading a run ---- */
-
-INLINE double sample(const sg_series *s, int64_t i, int column) {
-    const void *at = (const char *)s->data + i * s->row + column * s->column;
-    if (s->type == SG_FLOAT64) return *(const double *)at;
-    if (s->type == SG_FLOAT32) return *(const float *)at;
-    return s->type == SG_INT16 ? *(const int16_t *)at : *(const int32_t *)at;
-}
-
-/* Before its earliest row, an input keeps its first value. */
-INLINE double input_sample(const sg_run *run, int64_t i, int input) {
-    return sample(&run->u, MAX(i + run->earlier, 0), input);
-}
-
-/* ---- The Kalman filter's step, for any sample times, with its sensitivities ---- */
-
-enum { SLOT_BITS = STATES <= 8 ? 6 : 2, SLOTS = 1 << SLOT_BITS };
-
-/* One group's filter, with the transitions over the intervals that it met last. */
-typedef struct {
-    dual x[STATES], offset[OUTPUTS];
-    matrix P;
-    const design *design;
-    series *series;            /* shared by the groups, and expanded for *owner */
-    const design **owner;
-    const sg_run *run;
-    const int *linear;
-    double intervals[SLOTS + CHANNELS];
-    transition transitions[SLOTS + CHANNELS];
-} filter;
-
-ROUTINE void attach(filter *f, const design *d, series *s, const design **owner, const sg_run *run, const int *linear) {
-    f->design = d, f->series = s, f->owner = owner, f->run = run, f->linear = linear;
-    EACH(k, SLOTS + CHANNELS) f->intervals[k] = -1;
-}
-
-/* The time from sample `from` to sample `to`. */
-INLINE double elapsed(const sg_run *run, int64_t from, int64_t to) {
-    if (!run->times) return (double)(to - from) * run->dt;
-    return run->ticks ? (double)(run->ticks[to] - run->ticks[from]) * run->dt : run->times[to] - run->times[from];
-}
-
-INLINE const transition *transition_over(filter *f, double interval, int slot) {
-    if (interval == f->run->dt) return &f->design->even;
-    if (f->intervals[slot] != interval) {
-        if (*f->owner != f->design) expand(&(*f->owner = f->design)->model, f->run->dt, f->series);
-        discretise(&f->design->model, f->series, f->intervals[slot] = interval, &f->transitions[slot]);
-    }
-    return &f->transitions[slot];
-}
-
-INLINE const transition *transition_after(filter *f, int64_t i) {
-    const int64_t *ticks = f->run->ticks;
-    return transition_over(f, elapsed(f->run, i, i + 1), ticks ? (int)((ticks[i + 1] - ticks[i]) % SLOTS) : 0);
-}
-
-/* The last sample that is more than `delay` before sample i, or at least that much if not `strictly`.
- * If there is none, it is the one before the earliest. */
-INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int strictly) {
-    int64_t low = -1 - run->earlier, high = i + 1;
-    if (!run->times) {
-        const int64_t guess = i - (int64_t)(delay / run->dt);
-        low = MAX(guess - 3, low), high = MAX(MIN(guess + 2, high), -run->earlier);
-    }
-    while (high - low > 1) {
-        const int64_t middle = low + (high - low) / 2;
-        const double since = elapsed(run, middle, i);
-        *((strictly ? since > delay : since >= delay) ? &low : &high) = middle;
-    }
-    return low;
-}
-
-/* The slope of channel c's input after sample k. */
-INLINE double input_slope(const filter *f, int c, int64_t k) {
-    const int input = CHANNEL_INPUT[c];
-    if (k < -f->run->earlier || k + 1 >= f->run->samples || !f->linear[input]) return 0;
-    const double interval = elapsed(f->run, k, k + 1);
-    return interval > 0 ? (input_sample(f->run, k + 1, input) - input_sample(f->run, k, input)) / interval : 0;
-}
-
-/* Channel c's delayed input at sample i, on the line that starts at sample k. */
-INLINE dual input_at(const filter *f, int c, int64_t k, int64_t i) {
-    const dual level = constant(input_sample(f->run, k, CHANNEL_INPUT[c]));
-    if (k < -f->run->earlier || !DELAYED[c]) return level;
-    return level + (constant(elapsed(f->run, k, i)) - f->design->model.delay[c]) * input_slope(f, c, k);
-}
-
-/* What channel c adds directly to output j at sample i. */
-INLINE dual direct_term(const filter *f, int j, int c, int64_t i) {
-    const continuous *m = &f->design->model;
-    if (!FEEDTHROUGH) return ZERO;
-    const int64_t k = DELAYED[c] ? sample_before(f->run, i, m->delay[c][0], f->linear[CHANNEL_INPUT[c]]) : i;
-    return mul(m->D[j][c], input_at(f, c, k, i));
-}
-
-/* Row j of D u(t - delay) at sample i. */
-INLINE dual feedthrough(const filter *f, int j, int64_t i) {
-    dual sum = ZERO;
-    EACH(c, FEEDTHROUGH ? CHANNELS : 0) sum += direct_term(f, j, c, i);
-    return sum;
-}
-
-/* Add to x what channel c does between samples i and i + 1. Its input is a line, and a delay puts corners
- * inside the interval; each corner adds the responses to a step and a ramp over the time that is left. */
-ROUTINE void add_input(filter *f, int c, const transition *whole, int64_t i, dual *x) {
-    const continuous *m = &f->design->model;
-    const sg_run *run = f->run;
-    int64_t k = DELAYED[c] ? sample_before(run, i, m->delay[c][0], 1) : i;
-    const dual level = input_at(f, c, k, i);
-    double slope = input_slope(f, c, k);
-    EACH(s, STATES) x[s] += mul(whole->step[c][s], level) + whole->ramp[c][s] * slope;
-    for (k++; DELAYED[c] && k <= i; k++) {
-        const double left = elapsed(run, k, i + 1) - m->delay[c][0];
-        if (left <= 0) break;
-        const double now = input_sample(run, k, CHANNEL_INPUT[c]), before = input_sample(run, k - 1, CHANNEL_INPUT[c]);
-        const double jump = slope != 0 ? 0 : now - before, bend = input_slope(f, c, k) - slope;
-        const transition *part = transition_over(f, left, SLOTS + c);
-        dual moved[STATES];
-        change_over(part->E, m->B[c], moved);
-        EACH(s, STATES) {
-            const double rate = (m->B[c][s][0] + moved[s][0]) * jump + part->step[c][s][0] * bend;
-            x[s] += part->step[c][s] * jump + part->ramp[c][s] * bend - slopes(m->delay[c]) * rate;
-        }
-        slope += bend;
-    }
-}
-
-/* Move a state from sample i to sample i + 1. */
-INLINE void advance(filter *f, const transition *over, int64_t i, dual *x) {
-    dual moved[STATES];
-    change_over(over->E, x, moved);
-    EACH(c, CHANNELS) add_input(f, c, over, i, moved);
-    SMALL EACH(s, STATES) x[s] += moved[s];
-}
-
-/* Output j at sample i, less its prediction from the state x. NaN if it is missing. */
-INLINE dual residual(const filter *f, int j, int64_t i, const dual *x) {
-    const dual measured = constant(sample(&f->run->y, i, j)) - f->offset[j];
-    return measured - feedthrough(f, j, i) - observe(&f->design->model, j, x);
-}
-
-/* The variance of the noise on one sample. */
-INLINE dual sample_noise(const filter *f, int j, int64_t i) {
-    const double error = f->run->yerr.data ? sample(&f->run->yerr, i, j) : 0;
-    return f->design->model.R[j] + constant(error > 0 ? error * error : 0);
-}
-
-/* The covariance that a run starts from. */
-INLINE void initial_covariance(const design *d, int initial, matrix P) {
-    if (initial == SG_CONSTANT) memset(P, 0, sizeof d->P);
-    else memcpy(P, initial == SG_STATIONARY ? d->stationary : d->P, sizeof d->P);
-}
-
-/* Everything that a group's filter needs for one run. */
-ROUTINE int design_for(const sg_problem *problem, const sg_run *run, const double *theta, int count, int g,
-                       series *s, design *designs, int64_t *memory) {
-    design *d = &designs[g];
-    int status = discrete_model(theta, problem->free, count, g, run->dt, s, d);
-    if (status) return status;
-    EACH(j, run->yerr.data ? OUTPUTS : 0) {
-        int64_t i = 0;
-        while (i + 1 < run->samples && !(sample(&run->yerr, i, j) > 0)) i++;
-        if (sample(&run->yerr, i, j) > 0) d->R[j][0] += pow(sample(&run->yerr, i, j), 2);
-    }
-    if (problem->initial == SG_STATIONARY && (status = stationary_covariance(d))) return status;
-    return steady_state(d, g ? designs : NULL, memory);
-}
-
-/* ---- Sums over samples, by the general filter. Its lanes run across the parameters. ----
- *
- * The directions are the free parameters, then the run's offsets, then its initial state.
- */
-enum {
-    GROUPS = (PARAMETERS + OUTPUTS + STATES + PER_GROUP - 1) / PER_GROUP,
-    PLACES = GROUPS * LANES,
-    MAX_ROWS = 1024
-};
-
-/* A symmetric table over the directions, whose place 0 is the residual itself. */
-typedef vec table[PLACES][GROUPS];
-INLINE int place(int direction) { return direction / PER_GROUP * LANES + direction % PER_GROUP + 1; }
-INLINE double entry(const table t, int i, int j) { return t[MAX(i, j)][MIN(i, j) / LANES][MIN(i, j) % LANES]; }
-
-typedef struct {
-    table gram;                         /* residuals and their derivatives, weighted */
-    table variances;                    /* dS dS' / S^2 */
-    table spread;                       /* for IPI, the covariance of the gradient */
-    vec misfit[GROUPS], volume[GROUPS]; /* eta^2 dS / S^2 and dS / S */
-    double squares, logarithms;         /* eta^2 / S and log S */
-    double count, windows;
-    double peak;                        /* about the largest eta^2 / S, and its sample */
-    int64_t loudest;
-} sums;
-
-INLINE void note_loudest(sums *s, double power, int64_t i) {
-    if (power > s->peak) s->peak = power, s->loudest = i;
-}
-
-/* One run, at one theta. */
-typedef struct {
-    const sg_problem *problem;
-    sg_run run;
-    design designs[GROUPS];
-    int parameters, groups, first_group;
-    int locating;                       /* only the initial state is wanted, so earlier groups rest */
-    int64_t memory;
-    int complete;                       /* the steady filter serves the whole run */
-    int estimated;                      /* the initial state is among the directions */
-    const int *horizons;                /* NULL for the likelihood */
-    int window;
-    const double *offsets;
-    double log_variance[OUTPUTS];       /* of the steady innovations */
-    double start[STATES];
-} task;
-
-typedef struct {
-    sums sums;
-    filter filters[GROUPS];
-    series series;
-    const design *owner;
-    dual rows[GROUPS][MAX_ROWS], variances[GROUPS][MAX_ROWS];
-    double weights[MAX_ROWS];
-    int status;
-    int64_t failed;
-} worker;
-
-INLINE int stopped(const task *t) { return __atomic_load_n(&t->problem->stop, __ATOMIC_RELAXED); }
-INLINE double rounding_of(const task *t, int j) { return t->problem->rounding ? t->problem->rounding[j] : 0; }
-INLINE dual offset_of(const task *t, int j, int g) { return seeded(t->offsets[j], t->parameters + j, g); }
-
-INLINE dual start_of(const task *t, int i, int g) {
-    return t->estimated ? seeded(t->start[i], t->parameters + OUTPUTS + i, g) : ZERO;
-}
-
-ROUTINE void clear_sums(sums *s, int groups) {
-    EACH(i, groups * LANES) EACH(g, groups) s->gram[i][g] = s->variances[i][g] = s->spread[i][g] = ZERO;
-    EACH(g, groups) s->misfit[g] = s->volume[g] = ZERO;
-    s->squares = s->logarithms = s->count = s->windows = s->peak = 0, s->loudest = 0;
-}
-
-/* total += the sum over k of weights[k] * left[.][k] right[.][k]', where each group has `room` rows. */
-ROUTINE void add_products(const task *t, table total, const dual *left, const dual *right, int room,
-                          const double *weights, int count) {
-    for (int g = t->first_group; g < t->groups; g++)
-        for (int h = t->first_group; h <= g; h++) {
-            vec sum[LANES];
-            UNROLLED EACH(lane, LANES) sum[lane] = total[g * LANES + lane][h];
-            EACH(k, count) {
-                const vec weighted = weights ? right[h * room + k] * weights[k] : right[h * room + k];
-                UNROLLED EACH(lane, LANES) sum[lane] += weighted * ((const double *)&left[g * room + k])[lane];
-            }
-            UNROLLED EACH(lane, LANES) total[g * LANES + lane][h] = sum[lane];
-        }
-}
-
-/* Add what depends on S alone, for `count` samples of the steady filter. */
-ROUTINE void add_steady_variances(const task *t, sums *s, int j, double count, double squares) {
-    const double inverse = 1 / t->designs[0].S[j][0];
-    dual relative[GROUPS];
-    squares += count * rounding_of(t, j);
-    EACH(g, t->groups) {
-        relative[g] = t->designs[g].S[j] * inverse;
-        s->volume[g] += count * relative[g], s->misfit[g] += squares * inverse * relative[g];
-    }
-    add_products(t, s->variances, relative, relative, 1, &count, 1);
-    s->count += count, s->squares += squares * inverse, s->logarithms += count * t->log_variance[j];
-}
-
-/* (36), (47): the errors of predicting samples i, i + 1, .. from the state before sample i. */
-ROUTINE int look_ahead(const task *t, filter *f, int64_t i, dual *rows, double *weights) {
-    dual x[STATES];
-    int count = 0;
-    memcpy(x, f->x, sizeof x);
-    EACH(h, t->window) {
-        if (h) advance(f, transition_after(f, i + h - 1), i + h - 1, x);
-        EACH(j, OUTPUTS) {
-            if (h >= t->horizons[j]) continue;
-            const dual error = residual(f, j, i + h, x);
-            rows[count] = isnan(error[0]) ? ZERO : error;
-            weights[count++] = t->problem->weights ? t->problem->weights[j] : 1;
-        }
-    }
-    return count;
-}
-
-/* (26) to (28) over samples [from, to) for group g, with the gain `steady` or varying. It adds to the sums
- * only if `counted`. Returns the number of rows that it left for add_products. */
-ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t to, int steady, int counted) {
-    filter *f = &w->filters[g];
-    const design *d = f->design;
-    const sg_run *run = &t->run;
-    const int leader = counted && g == t->first_group;
-    sums *s = &w->sums;
-    dual x[STATES], gain[STATES];
-    matrix P;
-    vec misfit = ZERO, volume = ZERO;
-    double squares[OUTPUTS] = {0}, seen[OUTPUTS] = {0}, product = 1;
-    int rows = 0;
-    memcpy(x, f->x, sizeof x);
-    if (!steady) memcpy(P, f->P, sizeof P);
-    for (int64_t i = from; i < to; i++) {
-        const int64_t left = run->samples - i;
-        if (t->horizons && counted && left >= t->window && !(t->problem->blocks && left % t->window)) {
-            memcpy(f->x, x, sizeof x);
-            rows += look_ahead(t, f, i, &w->rows[g][rows], &w->weights[rows]);
-            s->windows += leader;
-        }
-        EACH(j, OUTPUTS) {
-            dual eta = residual(f, j, i, x), S = d->S[j];
-            double inverse = 0;
-            if (!isnan(sample(&run->y, i, j))) {
-                if (!steady) S = measure(&d->model, j, sample_noise(f, j, i), P, gain);
-                if (!(S[0] > 0)) w->status = SG_NO_VARIANCE, w->failed = i;
-                inverse = 1 / S[0];
-                SMALL EACH(k, STATES) x[k] += mul(steady ? d->K[j][k] : gain[k], eta);
-                const double square = eta[0] * eta[0], power = (square + rounding_of(t, j)) * inverse;
-                squares[j] += steady ? square : power;
-                if (leader) note_loudest(s, power, i);
-                if (!steady) {
-                    volume += S * inverse, misfit += S * inverse * power;
-                    product *= S[0] / d->S[j][0];
-                    seen[j] += 1;
-                    if (leader && (product > 1e100 || product < 1e-100)) s->logarithms += log(product), product = 1;
-                }
-            }
-            if (run->residuals && leader) run->residuals[i * OUTPUTS + j] = eta[0] * sqrt(inverse);
-            if (t->horizons) continue;
-            w->rows[g][rows] = inverse > 0 ? eta : ZERO, w->variances[g][rows] = S * inverse;
-            w->weights[rows++] = inverse;
-        }
-        if (left == 1) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, x);
-        if (!steady) propagate(over->E, over->Q, P);
-    }
-    memcpy(f->x, x, sizeof x);
-    if (!steady) memcpy(f->P, P, sizeof P);
-    if (counted && !steady) s->misfit[g] += misfit, s->volume[g] += volume;
-    EACH(j, leader ? OUTPUTS : 0) {
-        if (steady) add_steady_variances(t, s, j, (double)(to - from), squares[j]);
-        else s->squares += squares[j], s->count += seen[j], s->logarithms += seen[j] * t->log_variance[j];
-    }
-    if (leader) s->logarithms += log(product);
-    return rows;
-}
-
-ROUTINE double *write_rows(const task *t, const worker *w, int rows, double *out) {
-    EACH(k, rows) {
-        const double weight = sqrt(w->weights[k]);
-        *out++ = w->rows[0][k][0] * weight;
-        EACH(i, t->parameters + OUTPUTS + STATES)
-            *out++ = i / PER_GROUP < t->groups ? w->rows[i / PER_GROUP][k][1 + i % PER_GROUP] * weight : 0;
-    }
-    return out;
-}
-
-/* Carry every group's filter over samples [from, to). */
-ROUTINE void run_filters(const task *t, worker *w, int64_t from, int64_t to, int steady, int counted) {
-    int per_sample = t->horizons ? 0 : OUTPUTS;
-    EACH(j, t->horizons ? OUTPUTS : 0) per_sample += t->horizons[j];
-    const int block = MAX(1, 256 / per_sample);
-    double *out = t->run.rows;
-    for (int64_t at = from; at < to && !w->status && !stopped(t); at += block) {
-        int rows = 0;
-        for (int g = t->first_group; g < t->groups; g++)
-            rows = filter_block(t, w, g, at, MIN(at + block, to), steady, counted);
-        if (!counted) continue;
-        add_products(t, w->sums.gram, w->rows[0], w->rows[0], MAX_ROWS, w->weights, rows);
-        if (!steady && !t->horizons) add_products(t, w->sums.variances, w->variances[0], w->variances[0], MAX_ROWS, NULL, rows);
-        if (out) out = write_rows(t, w, rows, out);
-    }
-}
-
-/* Set the filters to the run's own start, or else to rest, from where a warm-up forgets the difference. */
-ROUTINE void start_filters(const task *t, worker *w, int at_start) {
-    for (int g = t->first_group; g < t->groups; g++) {
-        filter *f = &w->filters[g];
-        EACH(i, STATES) f->x[i] = at_start ? start_of(t, i, g) : ZERO;
-        EACH(j, OUTPUTS) f->offset[j] = offset_of(t, j, g);
-        initial_covariance(f->design, at_start && !t->horizons ? t->problem->initial : SG_PREDICTOR, f->P);
-    }
-}
-
-/* The sample by which a varying filter that starts at `from` has forgotten its state; at most `last`. */
-ROUTINE int64_t forgotten_by(const task *t, worker *w, int64_t from, int64_t last) {
-    filter *f = &w->filters[0];
-    dual x[STATES], moved[STATES], gain[STATES];
-    double peak[STATES] = {0};
-    EACH(k, STATES) x[k] = constant(1 + k / 7.0);
-    initial_covariance(f->design, SG_PREDICTOR, f->P);
-    for (int64_t i = from; i + 1 < last && !stopped(t); i++) {
-        int alive = 0;
-        EACH(j, OUTPUTS) {
-            if (isnan(sample(&t->run.y, i, j))) continue;
-            const dual seen = observe(&f->design->model, j, x);
-            measure(&f->design->model, j, sample_noise(f, j, i), f->P, gain);
-            EACH(k, STATES) x[k] -= gain[k] * seen[0];
-        }
-        const transition *over = transition_after(f, i);
-        change_over(over->E, x, moved);
-        propagate(over->E, over->Q, f->P);
-        EACH(k, STATES) {
-            const double size = fabs((x[k] += moved[k])[0]);
-            peak[k] = MAX(peak[k], size);
-            alive |= !(size <= 1e-21 * peak[k]);
-        }
-        if (!alive && i > from + STATES) return i + 1;
-    }
-    return last;
-}
-
-/* ---- Cutting a run into pieces for the two filters and for threads ----
- *
- * A filter forgets. So a piece that warms up on the samples before it reaches, to rounding, the state that
- * one serial pass would have there, and the pieces' sums simply add.
- */
-enum { MAX_THREADS = 64, INEXACT = -1 };
-
-typedef struct {
-    task task;
-    int in_lanes;
-    double work;
-    worker workers[];
-} workspace;
-
-typedef struct {
-    workspace *space;
-    worker *worker;
-    int64_t warm, from, to; /* with no steady stretch, the varying filter warms up from `warm` */
-} share;
-
-ROUTINE void steady_piece(workspace *space, worker *w, int64_t from, int64_t to) {
-    const task *t = &space->task;
-    start_filters(t, w, from == 0);
-    if (from) run_filters(t, w, from - t->memory, from, 1, 0);
-    run_filters(t, w, from, to, 1, 1);
-}
-
-ROUTINE void varying_piece(const task *t, worker *w, int64_t warm, int64_t from, int64_t to) {
-    start_filters(t, w, from == 0);
-    run_filters(t, w, warm, from, 0, 0);
-    run_filters(t, w, from, to, 0, 1);
-}
-
-/* The part of stretch k in which the steady filter is exact, as [*from, *to). Returns 0 if it is too short. */
-INLINE int steady_part(const task *t, int64_t k, int64_t *from, int64_t *to) {
-    *from = t->run.stretches[2 * k] + (t->complete ? 0 : t->memory);
-    *to = MIN(t->run.stretches[2 * k + 1], t->run.samples);
-    return t->complete || *to - *from > t->memory;
-}
-
-ROUTINE void *cover(void *argument) {
-    const share *job = argument;
-    const task *t = &job->space->task;
-    const unsigned mode = flush_subnormals();
-    int64_t at = 0, from, to;
-    clear_sums(&job->worker->sums, t->groups);
-    if (!t->run.stretch_count) varying_piece(t, job->worker, job->warm, job->from, job->to);
-    for (int64_t k = 0; t->run.stretch_count && k <= t->run.stretch_count; k++) {
-        if (k == t->run.stretch_count) from = to = t->run.samples;
-        else if (!steady_part(t, k, &from, &to)) continue;
-        if (at < from && job->from <= at && at < job->to)
-            varying_piece(t, job->worker, at ? at - t->memory : 0, at, t->locating ? MIN(from, job->to) : from);
-        if (MAX(from, job->from) < MIN(to, job->to))
-            steady_piece(job->space, job->worker, MAX(from, job->from), MIN(to, job->to));
-        at = to;
-    }
-    restore_subnormals(mode);
-    return NULL;
-}
-
-ROUTINE void ready_worker(const task *t, worker *w) {
-    w->status = SG_OK, w->owner = NULL;
-    EACH(g, t->groups) attach(&w->filters[g], &t->designs[g], &w->series, &w->owner, &t->run, t->problem->linear);
-}
-
-/* Decide which filter serves the run. */
-ROUTINE void plan_run(workspace *space) {
-    task *t = &space->task;
-    sg_run *run = &t->run;
-    const sg_problem *problem = t->problem;
-    int steady = !run->times && !run->yerr.data && !problem->serial && run->stretch_count;
-    t->complete = steady && run->stretches[0] == 0 && run->stretches[1] >= run->samples;
-    if (steady && !t->complete) {
-        int64_t from, to;
-        steady = 0;
-        for (int64_t k = 0; k < run->stretch_count && !problem->horizons && !run->rows; k++)
-            steady |= steady_part(t, k, &from, &to);
-    }
-    run->stretch_count = t->complete ? 1 : steady ? run->stretch_count : 0;
-    t->estimated = t->complete || problem->initial != SG_STATIONARY || problem->horizons;
-    t->groups = (t->parameters + OUTPUTS + (t->estimated ? STATES : 0) + PER_GROUP - 1) / PER_GROUP;
-    ready_worker(t, space->workers);
-    space->in_lanes = 0;
-}
-
-/* The sums of samples [0, samples), left in worker 0. */
-ROUTINE int sum_run(workspace *space, int64_t samples) {
-    const task *t = &space->task;
-    double dt = t->run.dt;
-    const int discretising = t->run.times ? 2 + halvings_of(&space->workers->series, &dt) : 1;
-    const double each = (t->run.stretch_count ? 3 : STATES * 8 * discretising) * t->groups * OUTPUTS * t->window;
-    const double nanoseconds = (double)samples * STATES * (space->in_lanes ? 0.1 * (STATES + 1) : each);
-    int count = (int)MIN(MIN(t->problem->threads, MAX_THREADS), nanoseconds / 1.5e5);
-    space->work += nanoseconds;
-    if (t->run.stretch_count) count = (int)MIN(count, samples / (2 * t->memory));
-    if (count < 1 || t->locating || t->run.rows || t->problem->serial) count = 1;
-    share shares[MAX_THREADS];
-    pthread_t threads[MAX_THREADS];
-    int started[MAX_THREADS] = {0}, used = 1;
-    shares[0] = (share){space, space->workers, 0, 0, samples};
-    for (int k = 1; k < count; k++) {
-        const int64_t warm = samples / count * k, latest = warm + samples / count / 4;
-        const int64_t from = t->run.stretch_count ? warm : forgotten_by(t, space->workers, warm, latest);
-        if (from == latest) continue;
-        shares[used - 1].to = from;
-        shares[used] = (share){space, space->workers + used, warm, from, samples};
-        ready_worker(t, shares[used++].worker);
-    }
-    if (used > 1) {
-        pthread_attr_t attributes;
-        pthread_attr_init(&attributes);
-        pthread_attr_setstacksize(&attributes, 8 << 20);
-#if defined(__GLIBC__) && defined(CPU_CLR) /* or a new thread may wait for milliseconds on this one's core */
-        cpu_set_t others;
-        const int here = sched_getcpu();
-        if (here >= 0 && !sched_getaffinity(0, sizeof others, &others) && CPU_COUNT(&others) > 1) {
-            CPU_CLR((size_t)here, &others);
-            pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
-        }
-#endif
-        for (int k = 1; k < used; k++) started[k] = !pthread_create(&threads[k], &attributes, cover, &shares[k]);
-        pthread_attr_destroy(&attributes);
-    }
-    worker *first = space->workers;
-    EACH(k, used) {
-        if (started[k]) pthread_join(threads[k], NULL);
-        else cover(&shares[k]);
-        if (!k) continue;
-        const worker *w = shares[k].worker;
-        sums *total = &first->sums;
-        if (w->status) first->status = w->status, first->failed = w->failed;
-        EACH(i, t->groups * LANES) EACH(g, t->groups) {
-            total->gram[i][g] += w->sums.gram[i][g], total->spread[i][g] += w->sums.spread[i][g];
-            total->variances[i][g] += w->sums.variances[i][g];
-        }
-        EACH(g, t->groups) total->misfit[g] += w->sums.misfit[g], total->volume[g] += w->sums.volume[g];
-        total->squares += w->sums.squares, total->logarithms += w->sums.logarithms;
-        total->count += w->sums.count, total->windows += w->sums.windows;
-        note_loudest(total, w->sums.peak, w->sums.loudest);
-    }
-    if (stopped(t)) return SG_STOPPED;
-    if (first->status != INEXACT) return first->status;
-    first->status = SG_OK, space->in_lanes = 0;
-    return sum_run(space, samples);
-}
-
-/* ---- The criterion: initial states, the sum over runs, and the noise scale ----
- *
- * The steady filter is exact if the initial state has covariance P. Any other start differs from that by a
- * state x0 of covariance Delta, which enters the residuals linearly: -2 log L gains x0' Delta^-1 x0 and
- * log det(I + Delta W), where W is the information that the run holds on x0.
- */
-typedef struct {
-    plain W;
-    double b[STATES];   /* the sum of squares is its value at x0 = 0, less 2 b' x0, plus x0' W x0 */
-} evidence;
-
-typedef struct {
-    double squares, logarithms, count; /* of the likelihood */
-    double index, windows;             /* of IPI */
-    double restart;                    /* for IPI, how the likelihood's own x0 changes `squares` */
-    double peak;
-} totals;
-
-INLINE int first_offset(const sg_problem *problem, int run) {
-    return PARAMETERS + OUTPUTS * (problem->offsets_of ? problem->offsets_of[run] : run);
-}
-
-INLINE int state_place(const task *t, int i) { return place(t->parameters + OUTPUTS + i); }
-
-INLINE void read_evidence(const task *t, const sums *s, evidence *e) {
-    EACH(i, STATES) {
-        e->b[i] = -entry(s->gram, state_place(t, i), t->first_group * LANES);
-        EACH(j, STATES) e->W[i][j] = entry(s->gram, state_place(t, i), state_place(t, j));
-    }
-}
-
-/* What the start of the run says of x0, under the likelihood or under IPI. */
-ROUTINE int locate(workspace *space, const int *horizons, int window, evidence *e) {
-    task *t = &space->task;
-    const sg_run outputs = t->run;
-    const int64_t head = t->complete ? MIN(t->run.samples, t->memory) : forgotten_by(t, space->workers, 0, t->run.samples);
-    memset(t->start, 0, sizeof t->start);
-    t->horizons = horizons, t->window = window;
-    t->locating = 1, t->first_group = (t->parameters + OUTPUTS) / PER_GROUP, t->run.rows = t->run.residuals = NULL;
-    const int status = sum_run(space, head);
-    read_evidence(t, &space->workers->sums, e);
-    t->locating = t->first_group = 0, t->run = outputs;
-    return status;
-}
-
-INLINE void spread_of_start(const task *t, plain Delta) {
-    const design *d = t->designs;
-    const int stationary = t->problem->initial == SG_STATIONARY;
-    EACH(i, STATES) EACH(j, STATES) Delta[i][j] = (stationary ? d->stationary[i][j][0] : 0) - d->P[i][j][0];
-}
-
-/* The covariance of x0 given the run. Without a prior W may be nearly singular, and its inverse would keep no
- * digit of what is known well, so `a` holds the factors of W = L D L' instead, with 1/D on the diagonal. */
-typedef struct {
-    plain a;
-    int with_prior;
-} posterior;
-
-/* An unknown constant gets a prior too wide to matter, so that states which the run cannot tell apart do no harm. */
-ROUTINE void find_posterior(const task *t, evidence *e, int with_prior, posterior *p) {
-    if ((p->with_prior = with_prior)) {
-        plain Delta;
-        spread_of_start(t, Delta), resolvent(Delta, e->W, p->a, 0), plain_product(p->a, Delta, p->a);
-        return;
-    }
-    memcpy(p->a, e->W, sizeof p->a);
-    EACH(k, STATES) {
-        const double least = 1e-13 * e->W[k][k];
-        p->a[k][k] = least > 1e-300 && p->a[k][k] > -least / 2 ? 1 / (p->a[k][k] + least) : 0;
-        for (int i = k + 1; i < STATES; i++) {
-            p->a[i][k] = p->a[k][i] * p->a[k][k];
-            for (int j = i; j < STATES; j++) p->a[i][j] -= p->a[i][k] * p->a[k][j];
-        }
-    }
-}
-
-ROUTINE void posterior_times(posterior *p, const double *x, double *out) {
-    if (p->with_prior) {
-        plain_times(p->a, x, out);
-        return;
-    }
-    EACH(i, STATES) {
-        out[i] = x[i];
-        EACH(j, i) out[i] -= p->a[i][j] * out[j];
-    }
-    for (int i = STATES - 1; i >= 0; i--) {
-        out[i] *= p->a[i][i];
-        for (int j = i + 1; j < STATES; j++) out[i] -= p->a[j][i] * out[j];
-    }
-}
-
-/* The likelihood's x0 into `start`, with pull = Delta^-1 x0. Returns log det(I + Delta W), and leaves its
- * inverse in M. */
-ROUTINE double likely_start(const task *t, evidence *e, double *start, double *pull, plain M) {
-    plain Delta, mirror;
-    double logarithm = 0;
-    memset(pull, 0, STATES * sizeof *pull);
-    if (t->complete && t->problem->initial != SG_PREDICTOR) {
-        spread_of_start(t, Delta);
-        logarithm = resolvent(Delta, e->W, M, 1);
-    }
-    if (t->problem->initial == SG_STATIONARY) {
-        plain_transpose(M, mirror), plain_times(mirror, e->b, pull), plain_times(Delta, pull, start);
-    } else {
-        posterior known;
-        find_posterior(t, e, 0, &known), posterior_times(&known, e->b, start);
-    }
-    return logarithm;
-}
-
-/* Add the derivatives of the start's two terms to the sums. */
-ROUTINE void add_start_terms(const task *t, sums *s, evidence *e, const double *pull, plain M) {
-    plain Delta, by_Delta, by_W;
-    spread_of_start(t, Delta), plain_product(e->W, M, by_Delta), plain_product(M, Delta, by_W);
-    for (int g = 0; g * PER_GROUP < t->parameters; g++) {
-        const design *d = &t->designs[g];
-        matrix W, mirror;
-        memcpy(W, d->information, sizeof W);
-        EACH(i, STATES) EACH(j, STATES) mirror[i][j] = d->closed[j][i];
-        gramian(mirror, W, t->run.samples, t->memory);
-        EACH(i, STATES) EACH(j, STATES) {
-            const vec change = (t->problem->initial == SG_STATIONARY ? d->stationary[i][j] : ZERO) - d->P[i][j];
-            s->volume[g] += by_Delta[i][j] * change + by_W[i][j] * W[i][j];
-            s->misfit[g] += pull[i] * pull[j] * change;
-        }
-    }
-}
-
-/* Eliminate x0 from the run's sums, and add them to the gradient and the matrices. Where x0 can do all that an
- * entry does, only rounding is left of that entry's slopes, and they are dropped. */
-ROUTINE double scatter(const task *t, const sums *s, int run, const double *pull, sg_point *point) {
-    const sg_problem *problem = t->problem;
-    const int size = problem->free_count, states = t->estimated ? STATES : 0;
-    int target[PARAMETERS + OUTPUTS], at[PARAMETERS + OUTPUTS], count = 0;
-    EACH(k, size) {
-        const int output = problem->free[k] - first_offset(problem, run);
-        if (k < t->parameters || (output >= 0 && output < OUTPUTS))
-            target[count] = k, at[count++] = place(k < t->parameters ? k : t->parameters + output);
-    }
-    double follow[PARAMETERS + OUTPUTS][STATES], spread[PARAMETERS + OUTPUTS][STATES], rest[STATES], explained = 0;
-    evidence e;
-    if (states) {
-        posterior known;
-        read_evidence(t, s, &e);
-        find_posterior(t, &e, problem->initial == SG_STATIONARY && !t->horizons, &known);
-        EACH(i, STATES) e.b[i] -= pull[i];
-        posterior_times(&known, e.b, rest);
-        explained = plain_dot(rest, e.b);
-        EACH(i, STATES) point->states[run * STATES + i] = t->start[i] + rest[i];
-        EACH(a, count) {
-            double cross[STATES];
-            EACH(i, STATES) cross[i] = entry(s->gram, state_place(t, i), at[a]);
-            posterior_times(&known, cross, follow[a]);
-            EACH(i, t->horizons ? STATES : 0) {
-                spread[a][i] = entry(s->spread, state_place(t, i), at[a]);
-                EACH(j, STATES) spread[a][i] -= entry(s->spread, state_place(t, i), state_place(t, j)) * follow[a][j] / 2;
-            }
-        }
-    }
-    int absorbed[PARAMETERS + OUTPUTS];
-    EACH(a, count) {
-        double slope = entry(s->gram, at[a], 0), left = entry(s->gram, at[a], at[a]);
-        EACH(i, states) slope += follow[a][i] * e.b[i], left -= follow[a][i] * entry(s->gram, state_place(t, i), at[a]);
-        if ((absorbed[a] = left < 1e-11 * entry(s->gram, at[a], at[a]))) slope = 0;
-        if (!t->horizons) slope -= s->misfit[at[a] / LANES][at[a] % LANES] / 2;
-        point->gradient[target[a]] += slope;
-        point->gradient[size + target[a]] += s->volume[at[a] / LANES][at[a] % LANES] / 2;
-        EACH(b, a + 1) {
-            double curvature = entry(s->gram, at[a], at[b]), scatter = entry(s->spread, at[a], at[b]);
-            double *cell = &point->matrix[target[a] * size + target[b]];
-            EACH(i, states) curvature -= follow[a][i] * entry(s->gram, state_place(t, i), at[b]);
-            EACH(i, t->horizons ? states : 0) scatter -= follow[a][i] * spread[b][i] + follow[b][i] * spread[a][i];
-            if (!absorbed[a] && !absorbed[b]) cell[0] += curvature, cell[size * size] += scatter;
-            cell[2 * size * size] += entry(s->variances, at[a], at[b]) / 2;
-        }
-    }
-    return explained;
-}
-
-ROUTINE int add_run(workspace *space, int run, sg_point *point, totals *sum) {
-    task *t = &space->task;
-    const sg_problem *problem = t->problem;
-    sums *s = &space->workers->sums;
-    evidence e, windowed;
-    plain M;
-    double likely[STATES] = {0}, pull[STATES] = {0}, logarithm = 0;
-    int status = SG_OK, window = 1;
-    EACH(j, problem->horizons ? OUTPUTS : 0) window = MAX(window, problem->horizons[j]);
-    plan_run(space);
-    t->horizons = problem->horizons, t->window = window;
-    if (t->estimated && (t->complete || !problem->horizons)) {
-        if ((status = locate(space, NULL, 1, &e))) return status;
-        logarithm = likely_start(t, &e, likely, pull, M);
-    }
-    memcpy(t->start, likely, sizeof likely);
-    double prior = plain_dot(pull, likely);
-    if (problem->horizons) {
-        posterior known;
-        double gap[STATES], pushed[STATES];
-        if ((status = locate(space, problem->horizons, window, &windowed))) return status;
-        find_posterior(t, &windowed, 0, &known), posterior_times(&known, windowed.b, t->start);
-        EACH(i, STATES) gap[i] = likely[i] - t->start[i];
-        if (t->complete) plain_times(e.W, gap, pushed);
-        sum->restart += t->complete ? prior - plain_dot(gap, pushed) - 2 * plain_dot(gap, pull) : (double)NAN;
-        memset(pull, 0, sizeof pull);
-        prior = 0;
-    }
-    if ((status = sum_run(space, t->run.samples))) return status;
-    if (t->complete && problem->initial != SG_PREDICTOR && !problem->horizons && NOISES) add_start_terms(t, s, &e, pull, M);
-    const double explained = scatter(t, s, run, pull, point);
-    if (!problem->horizons && (explained > s->squares + prior || prior < -1e-6 * s->squares)) return SG_UNDEFINED; /* lost to rounding */
-    sum->squares += s->squares + prior - (problem->horizons ? 0 : explained);
-    sum->index += entry(s->gram, 0, 0) - explained;
-    EACH(j, problem->horizons ? OUTPUTS : 0) sum->index += s->windows * rounding_of(t, j) * (problem->weights ? problem->weights[j] : 1);
-    if (!run || s->peak > sum->peak) sum->peak = s->peak, point->loudest[0] = run, point->loudest[1] = s->loudest;
-    sum->logarithms += s->logarithms + logarithm, sum->count += s->count, sum->windows += s->windows;
-    point->has_spread &= space->in_lanes;
-    return SG_OK;
-}
-
-/* Move theta to the noise scale that suits the data, and combine the parts of the criterion there. */
-ROUTINE int conclude(const sg_problem *problem, const totals *sum, sg_point *point) {
-    const int size = problem->free_count, ipi = problem->horizons != NULL;
-    const double squares = sum->squares + (isnan(sum->restart) ? 0 : sum->restart);
-    double scale = problem->scale && squares > 0 ? squares / sum->count : 1;
-    EACH(k, problem->scale ? size : 0) {
-        const double power = problem->scale[k], value = point->theta[problem->free[k]];
-        if (power == 0 || value == 0 || (problem->upper[k] > 1e300 && problem->lower[k] <= 0 && value > 0)) continue;
-        const double moved = value * pow(scale, power), kept = MAX(problem->lower[k], MIN(moved, problem->upper[k]));
-        if (kept != moved) scale = pow(kept / value, 1 / power);
-    }
-    const double nll = (squares / scale + sum->logarithms + sum->count * log(scale * 6.283185307179586)) / 2;
-    const double weight = ipi ? sum->count / sum->index : 1 / scale;
-    double check = point->value = ipi ? sum->count / 2 * log(sum->index / sum->windows) : nll;
-    point->loglike = isnan(sum->restart) ? (double)NAN : -nll;
-    point->squares = squares / scale, point->start_misfit = sum->restart / scale, point->count = sum->count;
-    /* IPI leaves the noise scale open. The mean of log S fixes it, and adds that mean's information. */
-    const double *volume = point->gradient + size, by_volume = ipi && problem->scale ? 2 / sum->count : 0;
-    double *third = point->matrix + 2 * size * size;
-    EACH(a, size) {
-        const double power = problem->scale ? problem->scale[a] : 0, own = third[a * size + a];
-        const double stretch = power == 0 ? 1 : power == 1 ? scale : power == 0.5 ? sqrt(scale) : pow(scale, power);
-        third[a * size + a] = 1 / stretch; /* the diagonal is free from here on */
-        point->theta[problem->free[a]] *= stretch;
-        check += point->gradient[a] = (point->gradient[a] * weight + (ipi ? 0 : volume[a])) / stretch;
-        EACH(b, a + 1) {
-            double *cell = &point->matrix[a * size + b], *mirror = &point->matrix[b * size + a];
-            const double of_variance = ipi ? by_volume * volume[a] * volume[b] : a == b ? own : third[a * size + b];
-            const double units = third[b * size + b] / stretch, spread = point->has_spread ? cell[size * size] : 0;
-            check += mirror[0] = cell[0] = (cell[0] * weight + of_variance) * units;
-            mirror[size * size] = cell[size * size] = (spread * weight * weight + of_variance) * units;
-        }
-    }
-    return isfinite(check) ? SG_OK : SG_UNDEFINED;
-}
-
-ROUTINE int evaluate(const sg_problem *problem, sg_point *point, workspace *space) {
-    task *t = &space->task;
-    const size_t size = (size_t)problem->free_count;
-    totals sum = {0};
-    memset(point->gradient, 0, 2 * size * sizeof(double)), memset(point->matrix, 0, 3 * size * size * sizeof(double));
-    memset(point->states, 0, (size_t)problem->run_count * STATES * sizeof(double));
-    point->has_spread = 1, point->failed = space->workers->failed = -1, point->work = space->work = 0;
-    t->problem = problem, t->parameters = t->locating = t->first_group = 0;
-    while (t->parameters < problem->free_count && problem->free[t->parameters] < PARAMETERS) t->parameters++;
-    EACH(r, problem->run_count) {
-        const sg_run *run = &problem->runs[r];
-        const int same_design = r && run->dt == run[-1].dt && !run->yerr.data && !run[-1].yerr.data;
-        int status = SG_OK;
-        t->run = *run, t->offsets = point->theta + first_offset(problem, r);
-        if (problem->limit) t->run.samples = MIN(run->samples, problem->limit);
-        for (int g = 0; !same_design && !status && g * PER_GROUP < t->parameters + OUTPUTS + STATES; g++) {
-            if (g && g * PER_GROUP >= t->parameters) /* no parameter moves in this group */
-                EACH(i, (int)(sizeof(design) / sizeof(dual))) ((dual *)&t->designs[g])[i] = constant(((dual *)t->designs)[i][0]);
-            else
-                status = design_for(problem, run, point->theta, t->parameters, g, &space->workers->series, t->designs, &t->memory);
-        }
-        if (status) return status;
-        EACH(j, OUTPUTS) t->log_variance[j] = log(t->designs[0].S[j][0]);
-        status = add_run(space, r, point, &sum);
-        point->failed = space->workers->failed, point->work = space->work;
-        if (status) return status;
-    }
-    return conclude(problem, &sum, point);
-}
-
-size_t sg_workspace_bytes(int threads) {
-    return 64 + sizeof(workspace) + (size_t)MAX(1, MIN(threads, MAX_THREADS)) * sizeof(worker);
-}
-
-int sg_evaluate(const sg_problem *problem, sg_point *point, void *memory) {
-    const unsigned mode = flush_subnormals();
-    const int status = evaluate(problem, point, aligned(memory));
-    restore_subnormals(mode);
-    return status;
-}
-
-/* ---- Filtering, prediction, smoothing and simulation of the first run of a problem ---- */
-
-typedef struct {
-    series series;
-    design design;
-    filter filter;
-    const design *owner;
-} path;
-
-ROUTINE int open_path(const sg_problem *problem, const double *theta, const double *start, path *p) {
-    int64_t memory;
-    const int status = design_for(problem, problem->runs, theta, 0, 0, &p->series, &p->design, &memory);
-    p->owner = &p->design;
-    attach(&p->filter, &p->design, &p->series, &p->owner, problem->runs, problem->linear);
-    EACH(j, OUTPUTS) p->filter.offset[j] = constant(theta[PARAMETERS + j]);
-    EACH(i, STATES) p->filter.x[i] = constant(start[i]);
-    initial_covariance(&p->design, problem->initial, p->filter.P);
-    return status;
-}
-
-/* How many samples in a row, up to sample i, have met the steady gain to rounding; `before` counts to i - 1.
- * From the second one on, P can rest. */
-INLINE int64_t steady_for(const filter *f, int64_t i, int64_t before) {
-    const design *d = f->design;
-    if (f->run->times || f->run->yerr.data) return 0;
-    EACH(j, OUTPUTS) if (isnan(sample(&f->run->y, i, j))) return 0;
-    EACH(k, before ? 0 : STATES) if (!(fabs(f->P[k][k][0] - d->P[k][k][0]) <= 1e-13 * d->P[k][k][0])) return 0;
-    return before + 1;
-}
-
-INLINE double predicted_output(const filter *f, int j, int64_t i, const dual *x) {
-    return (f->offset[j] + feedthrough(f, j, i) + observe(&f->design->model, j, x))[0];
-}
-
-ROUTINE double output_variance(const continuous *m, int j, const matrix P) {
-    dual cross[STATES];
-    EACH(i, STATES) cross[i] = observe(m, j, P[i]);
-    return observe(m, j, cross)[0];
-}
-
-/* Report the estimate x at sample i. If P is NULL the deviations are those of the sample before. */
-INLINE void report(const filter *f, int64_t i, const dual *x, const matrix P, int noisy,
-                   double *mean, double *deviation, double *states) {
-    EACH(k, STATES) states[i * STATES + k] = x[k][0];
-    EACH(j, OUTPUTS) {
-        const double variance = P ? output_variance(&f->design->model, j, P) + (noisy ? sample_noise(f, j, i)[0] : 0) : 0;
-        mean[i * OUTPUTS + j] = predicted_output(f, j, i, x);
-        deviation[i * OUTPUTS + j] = P ? sqrt(MAX(variance, 0)) : deviation[(i - 1) * OUTPUTS + j];
-    }
-}
-
-/* The smoother's backward pass (Durbin and Koopman), then the states forward from its weights r.
- * `trail` has, for each sample and output: P H', then 1/S (0 if missing), then eta. */
-ROUTINE void smooth(const sg_problem *problem, filter *f, const double *start, const double *trail,
-                    double *mean, double *deviation, double *states) {
-    const continuous *m = &f->design->model;
-    const int64_t samples = f->run->samples;
-    plain N = {{0}}, Phi, mirror;
-    double r[STATES] = {0}, pushed[STATES], last[STATES] = {0};
-    int resting = 0; /* N has stopped changing, and stays while the gains do */
-    for (int64_t i = samples - 1; i >= 0; i--) {
-        for (int j = 0; j < OUTPUTS && resting; j++) SMALL EACH(a, STATES + 1) {
-            const double *entry = trail + (i * OUTPUTS + j) * (STATES + 2) + a;
-            resting &= entry[0] == entry[OUTPUTS * (STATES + 2)];
-        }
-        for (int j = OUTPUTS - 1; j >= 0; j--) {
-            const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2), inverse = cross[STATES];
-            const double weight = inverse * (cross[STATES + 1] - plain_dot(cross, r));
-            SMALL EACH(a, STATES) r[a] += m->H[j][a][0] * weight;
-            if (resting) {
-                deviation[i * OUTPUTS + j] = deviation[(i + 1) * OUTPUTS + j];
-                continue;
-            }
-            plain_times(N, cross, pushed);
-            const double known = plain_dot(cross, pushed);
-            double own = 0;
-            EACH(a, STATES) own += m->H[j][a][0] * cross[a];
-            const double left = 1 - own * inverse, variance = left * (own - left * known);
-            deviation[i * OUTPUTS + j] = sqrt(MAX(variance, 0));
-            EACH(a, inverse > 0 ? STATES : 0) {
-                const double h = m->H[j][a][0] * inverse;
-                EACH(b, STATES) N[a][b] += (h * (1 + known * inverse) - pushed[a] * inverse) * m->H[j][b][0] - h * pushed[b];
-            }
-        }
-        SMALL EACH(a, STATES) states[i * STATES + a] = r[a];
-        if (!i) break;
-        if (!resting) {
-            const transition *over = transition_after(f, i - 1);
-            EACH(a, STATES) EACH(b, STATES) mirror[b][a] = Phi[a][b] = over->E[a][b][0] + (a == b);
-            plain_product(N, Phi, N), plain_product(mirror, N, N);
-            resting = !f->run->times;
-            EACH(a, STATES) resting &= fabs(N[a][a] - last[a]) <= 1e-15 * last[a], last[a] = N[a][a];
-        }
-        plain_times(mirror, states + i * STATES, r);
-    }
-    /* Each state is its prediction plus P r. The second forward pass rebuilds both, in place of storing P. */
-    EACH(k, STATES) f->x[k] = constant(start[k]);
-    initial_covariance(f->design, problem->initial, f->P);
-    for (int64_t i = 0, steady = 0; i < samples; i++) {
-        dual x[STATES], gain[STATES];
-        resting = (steady = steady_for(f, i, steady)) > 1;
-        SMALL EACH(a, STATES) {
-            x[a] = f->x[a];
-            SMALL EACH(b, STATES) x[a] += f->P[a][b] * states[i * STATES + b];
-        }
-        EACH(a, STATES) states[i * STATES + a] = x[a][0];
-        EACH(j, OUTPUTS) {
-            const double *cross = trail + (i * OUTPUTS + j) * (STATES + 2);
-            mean[i * OUTPUTS + j] = predicted_output(f, j, i, x);
-            if (cross[STATES] == 0) continue;
-            if (!resting) measure(m, j, sample_noise(f, j, i), f->P, gain);
-            SMALL EACH(a, STATES) f->x[a] += (resting ? f->design->K[j][a] : gain[a]) * cross[STATES + 1];
-        }
-        if (i + 1 == samples) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, f->x);
-        if (!resting) propagate(over->E, over->Q, f->P);
-    }
-}
-
-int sg_estimate(const sg_problem *problem, const double *theta, const double *start, int64_t horizon,
-                double *mean, double *deviation, double *states, double *trail, void *memory) {
-    path *p = aligned(memory);
-    filter *f = &p->filter;
-    const design *d = &p->design;
-    const sg_run *run = problem->runs;
-    const int status = open_path(problem, theta, start, p);
-    if (status) return status;
-    for (int64_t i = 0, steady = 0; i < run->samples; i++) {
-        if (__atomic_load_n(&problem->stop, __ATOMIC_RELAXED)) return SG_STOPPED;
-        const int resting = (steady = steady_for(f, i, steady)) > 1; /* then P and all deviations stay as they are */
-        if (horizon > 0 && i + horizon <= run->samples + (i ? 0 : horizon)) {
-            dual x[STATES];
-            matrix P;
-            memcpy(x, f->x, sizeof x);
-            if (!resting) memcpy(P, f->P, sizeof P);
-            for (int64_t k = i; k < run->samples; k++) {
-                if (!i || k == i + horizon - 1) report(f, k, x, resting ? NULL : P, 1, mean, deviation, states);
-                if (k == i + horizon - 1 || k + 1 == run->samples) break;
-                const transition *over = transition_after(f, k);
-                advance(f, over, k, x);
-                if (!resting) propagate(over->E, over->Q, P);
-            }
-        }
-        EACH(j, OUTPUTS) {
-            const dual eta = residual(f, j, i, f->x);
-            dual gain[STATES], S = d->S[j];
-            double *cross = horizon < 0 ? trail + (i * OUTPUTS + j) * (STATES + 2) : NULL;
-            if (cross) EACH(k, STATES) cross[k] = resting ? d->K[j][k][0] * S[0] : observe(&d->model, j, f->P[k])[0];
-            if (cross) cross[STATES] = cross[STATES + 1] = 0;
-            if (isnan(eta[0])) continue;
-            if (!resting) S = measure(&d->model, j, sample_noise(f, j, i), f->P, gain);
-            if (!(S[0] > 0)) return SG_NO_VARIANCE;
-            if (cross) cross[STATES] = 1 / S[0], cross[STATES + 1] = eta[0];
-            SMALL EACH(k, STATES) f->x[k] += (resting ? d->K[j][k] : gain[k]) * eta[0];
-        }
-        if (horizon == 0) report(f, i, f->x, resting ? NULL : f->P, 0, mean, deviation, states);
-        if (i + 1 == run->samples) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, f->x);
-        if (!resting) propagate(over->E, over->Q, f->P);
-    }
-    if (horizon < 0) smooth(problem, f, start, trail, mean, deviation, states);
-    return SG_OK;
-}
-
-/* Some L with L L' = Q, by Cholesky's method with the largest remaining share of a variance as pivot.
- * What rounding leaves of a nearly singular Q is dropped. */
-ROUTINE void any_factor(const matrix Q, plain L) {
-    plain rest;
-    values_of(Q, rest);
-    memset(L, 0, sizeof rest);
-    EACH(j, STATES) {
-        int best = -1;
-        double share = 1e-15;
-        EACH(i, STATES) if (rest[i][i] > share * Q[i][i][0]) share = rest[i][i] / Q[i][i][0], best = i;
-        if (best < 0) return;
-        const double inverse = 1 / sqrt(rest[best][best]);
-        EACH(i, STATES) L[i][j] = rest[i][best] * inverse;
-        EACH(i, STATES) EACH(k, STATES) rest[i][k] -= L[i][j] * L[k][j];
-    }
-}
-
-int sg_simulate(const sg_problem *problem, const double *theta, double *state, int64_t from, int64_t to,
-                const double *normal, double *y, void *memory) {
-    path *p = aligned(memory);
-    filter *f = &p->filter;
-    plain L;
-    double factored = -1, kick[STATES];
-    const int status = open_path(problem, theta, state, p);
-    if (status == SG_UNDEFINED || status == SG_NOT_STATIONARY) return status; /* no gain is needed here */
-    for (int64_t i = from; i < to; i++, y += OUTPUTS) {
-        const transition *over = i ? transition_after(f, i - 1) : NULL;
-        const double interval = i ? elapsed(f->run, i - 1, i) : -2;
-        if (i) advance(f, over, i - 1, f->x);
-        if (normal && NOISES) {
-            if (interval != factored) any_factor(i ? over->Q : f->P, L);
-            factored = interval;
-            plain_times(L, normal, kick);
-            SMALL EACH(k, STATES) f->x[k] += constant(kick[k]);
-        }
-        EACH(j, OUTPUTS)
-            y[j] = predicted_output(f, j, i, f->x) + (normal ? sqrt(sample_noise(f, j, i)[0]) * normal[STATES + j] : 0);
-        if (normal) normal += STATES + OUTPUTS;
-    }
-    EACH(k, STATES) state[k] = f->x[k][0];
-    return SG_OK;
-}
-
-/* ---- The factor L_d and the standard observable form, (23) to (25) ---- */
-
-typedef struct {
-    matrix Phi, L;
-    dual alpha[STATES + 1]; /* the characteristic polynomial of Phi - I */
-    dual M[ROOM(STAR)][STATES], Phi_star[ROOM(STAR)][ROOM(STAR)], L_star[ROOM(STAR)][STATES];
-} standard;
-
-/* (25), printed from the derivation: 0 operations */
-ROUTINE void standard_form(const continuous *m, standard *s) {
-    (void)m, (void)s;
-    const vec d_phi11 = s->Phi[0][0]; const double phi11 = d_phi11[0];
-    const vec d_phi12 = s->Phi[0][1]; const double phi12 = d_phi12[0];
-    const vec d_phi21 = s->Phi[1][0]; const double phi21 = d_phi21[0];
-    const vec d_phi22 = s->Phi[1][1]; const double phi22 = d_phi22[0];
+/* (18), less the identity, so that it keeps its digits when T is short: 0 operations */
+INLINE void transition_matrix(const continuous *model, const fundamentals *functions, matrix phi_minus_I) {
+    UNPACK(phi11_minus_1, functions->column[0][0]);
+    UNPACK(phi12, functions->column[1][0]);
+    UNPACK(phi21, functions->column[0][1]);
+    UNPACK(phi22_minus_1, functions->column[1][1]);
+    phi_minus_I[0][0] = pack(phi11_minus_1, d_phi11_minus_1);
+    phi_minus_I[0][1] = pack(phi12, d_phi12);
+    phi_minus_I[1][0] = pack(phi21, d_phi21);
+    phi_minus_I[1][1] = pack(phi22_minus_1, d_phi22_minus_1);
+}
+
+/* (22): 0 operations */
+INLINE void noise_covariance(const continuous *model, const fundamentals *functions, double T, matrix Q_d) {
+    /* nothing to do */
+}
+
+/* (25): 0 operations */
+ROUTINE void standard_form(const continuous *model, standard *form) {
+    UNPACK(phi11, form->Phi[0][0]);
+    UNPACK(phi12, form->Phi[0][1]);
+    UNPACK(phi21, form->Phi[1][0]);
+    UNPACK(phi22, form->Phi[1][1]);
     const double f11 = phi11;
     const vec d_f11 = d_phi11;
     const double f12 = phi12;
@@ -1950,121 +164,136 @@ ROUTINE void standard_form(const continuous *m, standard *s) {
     const vec d_f21 = d_phi21;
     const double f22 = phi22;
     const vec d_f22 = d_phi22;
-    s->M[0][0] = constant(1.0);
-    s->M[1][1] = constant(1.0);
-    s->Phi_star[0][0] = pack(f11, d_f11);
-    s->Phi_star[0][1] = pack(f12, d_f12);
-    s->Phi_star[1][0] = pack(f21, d_f21);
-    s->Phi_star[1][1] = pack(f22, d_f22);
+    form->M[0][0] = constant(1.0);
+    form->M[1][1] = constant(1.0);
+    form->Phi_star[0][0] = pack(f11, d_f11);
+    form->Phi_star[0][1] = pack(f12, d_f12);
+    form->Phi_star[1][0] = pack(f21, d_f21);
+    form->Phi_star[1][1] = pack(f22, d_f22);
 }
 
-/* Replace the rows of [L, more] by a lower triangular L with the same product L L'. The rotations keep
- * the digits that a Cholesky factorisation of the rounded product would lose. */
-ROUTINE void absorb(matrix L, dual *more) {
-    EACH(j, STATES) {
-        if (more[j][0] == 0 && L[j][j][0] == 0) continue;
-        const double unit = 1 / MAX(fabs(more[j][0]), L[j][j][0]);
-        const dual a = L[j][j] * unit, b = more[j] * unit, inverse = reciprocal(root(mul(a, a) + mul(b, b)));
-        const dual cosine = mul(a, inverse), sine = mul(b, inverse);
-        for (int i = j; i < STATES; i++) {
-            const dual kept = L[i][j];
-            L[i][j] = mul(cosine, kept) + mul(sine, more[i]);
-            more[i] = mul(cosine, more[i]) - mul(sine, kept);
-        }
-    }
+/* ---- The Kalman filter's time update ---- */
+
+/* (20): out = (Phi - I) x, which the state gains along with the inputs' effect: 20 operations */
+FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out) {
+    UNPACK(phi11_minus_1, phi_minus_I[0][0]);
+    UNPACK(phi12, phi_minus_I[0][1]);
+    UNPACK(phi21, phi_minus_I[1][0]);
+    UNPACK(phi22_minus_1, phi_minus_I[1][1]);
+    UNPACK(x1, x[0]);
+    UNPACK(x2, x[1]);
+    out[0] = pack(phi11_minus_1*x1 + phi12*x2, d_phi11_minus_1*x1 + d_phi12*x2 + d_x1*phi11_minus_1 + d_x2*phi12);
+    out[1] = pack(phi21*x1 + phi22_minus_1*x2, d_phi21*x1 + d_phi22_minus_1*x2 + d_x1*phi21 + d_x2*phi22_minus_1);
 }
 
-/* Over a short step, phi(t) Gamma is a polynomial, and its coefficients on the orthonormal Legendre
- * polynomials form a factor of Q_d. Doubling the step joins L and phi L. */
-ROUTINE void noise_factor(const continuous *m, const series *s, double dt, matrix L) {
-    double h = dt;
-    const int halvings = halvings_of(s, &h);
-    memset(L, 0, sizeof(matrix));
-    EACH(noise, NOISES) {
-        dual power[TERMS][STATES], column[STATES];
-        EACH(i, STATES) power[0][i] = mul(m->Gamma[noise][i], root(m->intensity[noise] * h));
-        EACH(k, TERMS - 1) {
-            rate_of_change(m, power[k], power[k + 1]);
-            EACH(i, STATES) power[k + 1][i] *= h / (k + 1);
-        }
-        double diagonal = 1;
-        EACH(j, TERMS) {
-            double weight = diagonal * sqrt(2 * j + 1); /* of t^k on polynomial j */
-            EACH(i, STATES) column[i] = ZERO;
-            for (int k = j; k < TERMS; k++) {
-                EACH(i, STATES) column[i] += weight * power[k][i];
-                weight *= (k + 1.0) * (k + 1) / ((k + 1.0 - j) * (k + j + 2));
-            }
-            absorb(L, column);
-            diagonal *= (j + 1.0) / (4 * j + 6);
-        }
-    }
-    fundamentals f;
-    matrix E, moved;
-    sum_series(s, h, &f);
-    EACH(k, halvings) {
-        transition_matrix(m, &f, E);
-        EACH(j, STATES) {
-            dual column[STATES];
-            EACH(i, STATES) column[i] = L[i][j];
-            change_over(E, column, moved[j]);
-            EACH(i, STATES) moved[j][i] += column[i];
-        }
-        EACH(j, STATES) absorb(L, moved[j]);
-        double_interval(E, h, &f);
-        h *= 2;
-    }
-    EACH(i, STATES) EACH(j, SAMPLED[i] ? STATES : 0) L[i][j] /= dt;
+/* P <- Phi P Phi' + Q: 90 operations */
+FILTER_STEP void predict_covariance(const matrix phi_minus_I, const matrix Q, matrix P) {
+    UNPACK(phi11_minus_1, phi_minus_I[0][0]);
+    UNPACK(phi12, phi_minus_I[0][1]);
+    UNPACK(phi21, phi_minus_I[1][0]);
+    UNPACK(phi22_minus_1, phi_minus_I[1][1]);
+    UNPACK(P11, P[0][0]);
+    UNPACK(P21, P[1][0]);
+    UNPACK(P22, P[1][1]);
+    UNPACK(Q11, Q[0][0]);
+    UNPACK(Q21, Q[1][0]);
+    UNPACK(Q22, Q[1][1]);
+    const double PhiP11 = P11 + P11*phi11_minus_1 + P21*phi12;
+    const vec d_PhiP11 = d_P11 + P11*d_phi11_minus_1 + P21*d_phi12 + d_P11*phi11_minus_1 + d_P21*phi12;
+    const double PhiP12 = P21 + P21*phi11_minus_1 + P22*phi12;
+    const vec d_PhiP12 = d_P21 + P21*d_phi11_minus_1 + P22*d_phi12 + d_P21*phi11_minus_1 + d_P22*phi12;
+    const double next_P11 = PhiP11 + Q11 + PhiP11*phi11_minus_1 + PhiP12*phi12;
+    const vec d_next_P11 = d_PhiP11 + d_Q11 + PhiP11*d_phi11_minus_1 + PhiP12*d_phi12 + d_PhiP11*phi11_minus_1 + d_PhiP12*phi12;
+    const double PhiP21 = P21 + P11*phi21 + P21*phi22_minus_1;
+    const vec d_PhiP21 = d_P21 + P11*d_phi21 + P21*d_phi22_minus_1 + d_P11*phi21 + d_P21*phi22_minus_1;
+    const double PhiP22 = P22 + P21*phi21 + P22*phi22_minus_1;
+    const vec d_PhiP22 = d_P22 + P21*d_phi21 + P22*d_phi22_minus_1 + d_P21*phi21 + d_P22*phi22_minus_1;
+    const double next_P21 = PhiP21 + Q21 + PhiP21*phi11_minus_1 + PhiP22*phi12;
+    const vec d_next_P21 = d_PhiP21 + d_Q21 + PhiP21*d_phi11_minus_1 + PhiP22*d_phi12 + d_PhiP21*phi11_minus_1 + d_PhiP22*phi12;
+    const double next_P22 = PhiP22 + Q22 + PhiP21*phi21 + PhiP22*phi22_minus_1;
+    const vec d_next_P22 = d_PhiP22 + d_Q22 + PhiP21*d_phi21 + PhiP22*d_phi22_minus_1 + d_PhiP21*phi21 + d_PhiP22*phi22_minus_1;
+    P[0][0] = pack(next_P11, d_next_P11);
+    P[1][0] = P[0][1] = pack(next_P21, d_next_P21);
+    P[1][1] = pack(next_P22, d_next_P22);
 }
 
-int sg_discretize(const double *theta, double dt, int count, double *out, void *memory) {
-    enum { SIZE = 3 * STATES * STATES + 2 * STAR * (STATES + STAR) + (STAR + OUTPUTS) * OUTPUTS };
-    struct { series series; design design; standard form; } *space = aligned(memory);
-    design *d = &space->design;
-    standard *s = &space->form;
-    for (int g = 0; !g || g * PER_GROUP < count; g++) {
-        int64_t length;
-        int status = discrete_model(theta, NULL, count, g, dt, &space->series, d);
-        if (status || (status = steady_state(d, NULL, &length))) return status;
-        memset(s, 0, sizeof *s);
-        EACH(i, STATES) EACH(j, STATES) s->Phi[i][j] = d->even.E[i][j] + constant(i == j);
-        noise_factor(&d->model, &space->series, dt, s->L);
-        s->alpha[0] = constant(1);
-        EACH(block, BLOCKS) {
-            const int done = BLOCK_START[block], size = BLOCK_START[block + 1] - done;
-            dual factor[STATES + 1];
-            characteristic(d->even.E, BLOCK_STATES + done, size, factor);
-            convolve(s->alpha, done + 1, factor, size);
-        }
-        standard_form(&d->model, s);
+/* ---- Its measurement update, by output j ---- */
 
-        /* The outputs' own gains combine into the joint K = P H' S^-1, and S = H P H' + R. */
-        dual K[OUTPUTS][STATES], S[OUTPUTS][OUTPUTS], K_star[ROOM(STAR)][OUTPUTS];
-        matrix M = {{{0}}}, P_star, none = {{{0}}};
-        EACH(j, OUTPUTS) {
-            dual cross[STATES];
-            EACH(i, STATES) K[j][i] = d->K[j][i], cross[i] = observe(&d->model, j, d->P[i]);
-            EACH(k, OUTPUTS) S[j][k] = observe(&d->model, k, cross) + (j == k ? d->R[j] : ZERO);
-            EACH(k, j) {
-                const dual seen = observe(&d->model, j, K[k]);
-                EACH(i, STATES) K[k][i] -= mul(K[j][i], seen);
-            }
-        }
-        EACH(i, STAR) EACH(j, OUTPUTS) {
-            K_star[i][j] = ZERO;
-            EACH(k, STATES) K_star[i][j] += mul(M[i][k] = s->M[i][k], K[j][k]);
-        }
-        memcpy(P_star, d->P, sizeof P_star);
-        add_congruent(none, M, P_star);
-        int at = write_duals(s->Phi[0], STATES, STATES, STATES, 1, g, count, SIZE, out, 0);
-        at = write_duals(d->even.Q[0], STATES, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->L[0], STATES, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->M[0], STAR, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(s->Phi_star[0], STAR, STAR, STAR, 1, g, count, SIZE, out, at);
-        at = write_duals(s->L_star[0], STAR, STATES, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(P_star[0], STAR, STAR, STATES, 1, g, count, SIZE, out, at);
-        at = write_duals(K_star[0], STAR, OUTPUTS, OUTPUTS, 1, g, count, SIZE, out, at);
-        write_duals(S[0], OUTPUTS, OUTPUTS, OUTPUTS, 1, g, count, SIZE, out, at);
+/* H x, from which the innovation is eta = y - H x - D u - offset: 0 operations */
+INLINE dual observe(const continuous *model, int j, const dual *x) {
+    if (j == 0) {
+        UNPACK(x1, x[0]);
+        return pack(x1, d_x1);
     }
-    return SG_OK;
+    UNPACK(x2, x[1]);
+    return pack(x2, d_x2);
 }
+
+/* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S: 29 operations */
+FILTER_STEP dual update_covariance(const continuous *model, int j, dual variance, matrix P, dual *K) {
+    if (j == 0) {
+        UNPACK(P11, P[0][0]);
+        UNPACK(P21, P[1][0]);
+        UNPACK(P22, P[1][1]);
+        UNPACK(R, variance);
+        const double S = P11 + R;
+        const vec d_S = d_P11 + d_R;
+        const double inverse_S = (1.0/S);
+        const double K1 = P11*inverse_S;
+        const vec d_K1 = inverse_S*(d_P11 - K1*d_S);
+        const double K2 = P21*inverse_S;
+        const vec d_K2 = inverse_S*(d_P21 - K2*d_S);
+        const double next_P11 = P11 - K1*P11;
+        const vec d_next_P11 = d_P11 - K1*d_P11 - P11*d_K1;
+        const double next_P21 = P21 - K2*P11;
+        const vec d_next_P21 = d_P21 - K2*d_P11 - P11*d_K2;
+        const double next_P22 = P22 - K2*P21;
+        const vec d_next_P22 = d_P22 - K2*d_P21 - P21*d_K2;
+        K[0] = pack(K1, d_K1);
+        K[1] = pack(K2, d_K2);
+        P[0][0] = pack(next_P11, d_next_P11);
+        P[1][0] = P[0][1] = pack(next_P21, d_next_P21);
+        P[1][1] = pack(next_P22, d_next_P22);
+        return pack(S, d_S);
+    }
+    UNPACK(P11, P[0][0]);
+    UNPACK(P21, P[1][0]);
+    UNPACK(P22, P[1][1]);
+    UNPACK(R, variance);
+    const double S = P22 + R;
+    const vec d_S = d_P22 + d_R;
+    const double inverse_S = (1.0/S);
+    const double K1 = P21*inverse_S;
+    const vec d_K1 = inverse_S*(d_P21 - K1*d_S);
+    const double K2 = P22*inverse_S;
+    const vec d_K2 = inverse_S*(d_P22 - K2*d_S);
+    const double next_P11 = P11 - K1*P21;
+    const vec d_next_P11 = d_P11 - K1*d_P21 - P21*d_K1;
+    const double next_P21 = P21 - K2*P21;
+    const vec d_next_P21 = d_P21 - K2*d_P21 - P21*d_K2;
+    const double next_P22 = P22 - K2*P22;
+    const vec d_next_P22 = d_P22 - K2*d_P22 - P22*d_K2;
+    K[0] = pack(K1, d_K1);
+    K[1] = pack(K2, d_K2);
+    P[0][0] = pack(next_P11, d_next_P11);
+    P[1][0] = P[0][1] = pack(next_P21, d_next_P21);
+    P[1][1] = pack(next_P22, d_next_P22);
+    return pack(S, d_S);
+}
+
+/* x <- x + K eta: 12 operations */
+INLINE void update_state(const dual *K, dual innovation, dual *x) {
+    UNPACK(x1, x[0]);
+    UNPACK(x2, x[1]);
+    UNPACK(K1, K[0]);
+    UNPACK(K2, K[1]);
+    UNPACK(eta, innovation);
+    x[0] = pack(x1 + K1*eta, d_x1 + K1*d_eta + d_K1*eta);
+    x[1] = pack(x2 + K2*eta, d_x2 + K2*d_eta + d_K2*eta);
+}
+
+/* ---- The runtime, which is the same for every model and calls the functions above ---- */
+
+#include "symgen_runtime/criterion.h" /* sg_evaluate */
+#include "symgen_runtime/paths.h"     /* sg_estimate, sg_simulate */
+#include "symgen_runtime/star.h"      /* sg_discretize */

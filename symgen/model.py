@@ -63,14 +63,13 @@ class Model:
         """The exact discrete model and its derivatives, in SymPy."""
         from symgen.symbolic.derivation import Derivation
 
-        return Derivation(self.spec, literal=True)
+        return Derivation(self.spec)
 
     def generate(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the kernel as one self-contained C file, and return its path."""
+        """Write the model's own C file, with its header, an example and the runtime. Returns that file's path."""
         from symgen.export.kernel_files import write_kernel
-        from symgen.symbolic.derivation import Derivation
 
-        return write_kernel(Derivation(self.spec), Path(folder))
+        return write_kernel(self.derive(), Path(folder))
 
     def discretize(self, theta: Mapping[str, float], dt: float) -> SimpleNamespace:
         """The discrete model at these values, from the compiled kernel.
@@ -78,7 +77,7 @@ class Model:
         It has F, Gamma, Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and innovation_variance, and
         `.d[name]` has their derivatives by each parameter.
         """
-        arrays = self.kernel.discretize(self.kernel.vector(theta), interval(dt), "literal")
+        arrays = self.kernel.discretize(self.kernel.vector(theta), interval(dt))
         value, *slopes = (
             SimpleNamespace(**{key: a[k] for key, a in arrays.items()}) for k in range(len(arrays["F"]))
         )

@@ -14,8 +14,9 @@ from families import FAMILIES, spec
 
 import symgen
 from symgen.codegen.printer import comment
-from symgen.codegen.render import render
+from symgen.codegen.runtime import RUNTIME, self_contained
 from symgen.codegen.source import kernel_source
+from symgen.export.kernel_files import kernel_files
 from symgen.kernel import build, compiler
 from symgen.kernel.kernel import Kernel
 from symgen.spec.files import catalogue
@@ -79,7 +80,9 @@ def test_the_c_follows_the_derivation(tmp_path):
         derivation = model.derive()
         change(derivation.steps, derivation.discrete)
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.so"
-        path.write_bytes(compiler.compiled(kernel_source(derivation, ["star"]), compiler.command(False)))
+        path.write_bytes(
+            compiler.compiled(self_contained(kernel_source(derivation, ["star"])), compiler.command(False))
+        )
         kernel, library = Kernel(model.spec), build.interface().dlopen(str(path))
         kernel.library = lambda part="fit": library if part == "star" else model.kernel.library()
         return kernel.discretize(kernel.vector(THETA), 0.1)
@@ -105,10 +108,9 @@ def test_the_c_follows_the_derivation(tmp_path):
 def test_builds_without_warnings(cc, name, tmp_path):
     if not shutil.which(cc):
         pytest.skip(f"no {cc}")
-    source = render("support.c.j2") if name == "support" else kernel_source(FAMILIES[name].model.derive())
-    (tmp_path / "k.c").write_text(source)
+    source = RUNTIME / "support.c" if name == "support" else FAMILIES[name].model.generate(tmp_path)
     native = ["-march=native"] * (name != "dc_motor" and os.uname().machine == "x86_64")
-    command = [cc, "-O2", *native, "-Wall", "-Wextra", "-Werror", "-c", "k.c"]
+    command = [cc, "-O2", *native, "-Wall", "-Wextra", "-Werror", "-c", source]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:3000]
 
@@ -143,17 +145,16 @@ def test_generated_is_fresh():
     folder, wanted = ROOT / "generated", {}
     for name in catalogue():
         model = symgen.load(name)
-        wanted |= {
-            f"{name}.c": kernel_source(model.derive()),
-            f"{name}.md": model.derive().format("markdown"),
-        }
+        files = kernel_files(model.derive())
+        wanted |= {path: text for path, text in files.items() if path == f"{name}.c" or "/" in path}
+        wanted[f"{name}.md"] = model.derive().format("markdown")
     if os.environ.get("SYMGEN_REGENERATE"):
         shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        (folder / "symgen_runtime").mkdir(parents=True)
         for name, text in wanted.items():
             (folder / name).write_text(text)
     cure = "run: SYMGEN_REGENERATE=1 pytest tests/test_derivation.py -k fresh"
-    assert sorted(path.name for path in folder.iterdir()) == sorted(wanted), cure
+    assert sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*")) == sorted(wanted), cure
     for name, text in wanted.items():
         difference = list(
             difflib.unified_diff((folder / name).read_text().splitlines(), text.splitlines(), n=0)

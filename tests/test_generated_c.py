@@ -11,6 +11,7 @@ from conftest import ROOT
 from families import FAMILIES
 
 import symgen
+from symgen.spec.schema import from_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
@@ -56,7 +57,13 @@ def test_text_and_names_are_safe_and_the_header_is_cpp(tmp_path):
     spec = replace(FAMILIES["first_order"].model.spec, name="../up", description=text)
     model = symgen.Model(replace(spec, parameters=tuple(replace(p, unit=text) for p in spec.parameters)))
     assert model.generate(folder) == model.generate(folder) == folder / "up.c"
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["out", "up.c", "up.h", "up_example.c"]
+    assert list(tmp_path.iterdir()) == [folder]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "symgen_runtime",
+        "up.c",
+        "up.h",
+        "up_example.c",
+    ]
     run("cc", "-trigraphs", *WARNINGS, "-fsyntax-only", "up.c", "up_example.c", folder=folder)
     if shutil.which("c++"):
         run("c++", "-pedantic", *WARNINGS, "-fsyntax-only", "-x", "c++", "up.h", folder=folder)
@@ -64,6 +71,40 @@ def test_text_and_names_are_safe_and_the_header_is_cpp(tmp_path):
     with pytest.raises(symgen.SpecError, match="already has up.h"):
         model.generate(folder)
     assert (folder / "up.h").read_text() == "mine"
+
+
+def test_models_share_a_folder_and_its_runtime_is_guarded(tmp_path):
+    first = symgen.load("second_order").generate(tmp_path)
+    runtime = {path: path.read_text() for path in (tmp_path / "symgen_runtime").iterdir()}
+    second = symgen.Model(replace(symgen.load("dc_motor").spec, name="kernel")).generate(tmp_path)
+    assert runtime == {path: path.read_text() for path in (tmp_path / "symgen_runtime").iterdir()}
+    run("cc", *WARNINGS, "-fsyntax-only", f"-I{tmp_path}", first, second)
+
+    text = first.read_text()
+    assert text.count("\n") < 400 and "const double zeta = " in text and "const vec d_K2 = " in text
+    (tmp_path / "symgen_runtime" / "filter.h").write_text("mine")
+    with pytest.raises(symgen.SpecError, match="already has symgen_runtime/filter.h"):
+        symgen.load("rlc").generate(tmp_path)
+    assert not (tmp_path / "rlc.c").exists()
+    shutil.rmtree(tmp_path / "symgen_runtime")
+    (tmp_path / "symgen_runtime").write_text("mine")
+    with pytest.raises(symgen.SpecError, match="symgen_runtime is a file"):
+        symgen.load("rlc").generate(tmp_path)
+
+
+def test_parameters_may_have_names_that_c_or_the_filter_uses(tmp_path):
+    names = "int unix NAN M_PI STATES model theta x K P S P11 x1 R variance d_R cross1 pack vec out j T Q_d"
+    gain = "(" + " + ".join(names.split()) + ")"
+    equations = {"q": "w/(s + R)", "y": f"{gain}*q + v", "z": "K*P*q + e", "idle": "n"}
+    table = {
+        "outputs": ["y", "z", "idle"],
+        "equations": equations,
+        "parameters": {n: {} for n in names.split()},
+    }
+    table["noise"] = {"w": {"intensity": "Q_d"}, **{noise: {"variance": "variance"} for noise in "ven"}}
+    table["derived"] = {"double": "2*K", "h0": "double + S", "functions": "h0*T"}
+    source = symgen.Model(from_table(table, "names")).generate(tmp_path)
+    run("cc", *WARNINGS, "-fsyntax-only", source)
 
 
 @pytest.mark.parametrize(

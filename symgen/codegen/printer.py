@@ -2,16 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from textwrap import indent
 from typing import NamedTuple
 
 import sympy as sp
-from sympy.printing.c import C99CodePrinter
+from sympy.printing.c import C99CodePrinter, known_functions_C99
 from sympy.printing.precedence import PRECEDENCE
 
 from symgen.symbolic.steps import Steps, differential, total_differential
 
 INLINE_OPERATIONS = 80
+# What a variable of a printed function cannot be called: keywords, lower-case macros and what that code uses.
+_KNOWN_TO_C = (
+    "alignas alignof asm bool constant constexpr dual errno fabs false functions i386 j linux math_errhandling "
+    "model nullptr pack pow sqrt static_assert sun T theta thread_local true typeof typeof_unqual unix vec"
+)
+_RESERVED = {*_KNOWN_TO_C.split(), *C99CodePrinter.reserved_words, *map(str, known_functions_C99.values())}
+_MACRO_LIKE = re.compile(r"[A-Z]{2}|^(_|M_|d_)")
 
 
 class Routine(NamedTuple):
@@ -49,13 +57,18 @@ class _Printer(C99CodePrinter):
         self.names = names
 
     def _print_Symbol(self, symbol: sp.Symbol) -> str:
-        return self.names[symbol]
+        return self.names.get(symbol, symbol.name)
 
     def _print_Rational(self, number: sp.Rational) -> str:
         return repr(float(number))
 
     _print_Integer = _print_Zero = _print_One = _print_NegativeOne = _print_Half = _print_Rational
     _print_Pi = _print_Exp1 = _print_Rational
+
+    def parenthesize(self, item: sp.Expr, level: int, strict: bool = False) -> str:
+        return (
+            self._print(item) if item.is_Rational and item > 0 else super().parenthesize(item, level, strict)
+        )
 
     def _print_Pow(self, power: sp.Pow) -> str:
         if power.exp.is_Integer and abs(power.exp) <= 4:
@@ -66,48 +79,59 @@ class _Printer(C99CodePrinter):
         return f"sqrt({base})" if power.exp == sp.S.Half else f"pow({base}, {self._print(power.exp)})"
 
 
-class Writer:
-    """Gives each symbol of a derivation one C name, which no keyword or library name can equal."""
+def expression(expr: sp.Expr) -> str:
+    """A formula whose symbols already have their C names."""
+    return _Printer({})._print(expr)
 
-    def __init__(self, steps: Steps) -> None:
-        self.steps = steps
-        self.names = {steps.T: "T"}
-        self._taken = {"T"}
-        self._printer = _Printer(self.names)
 
-    def name(self, symbol: sp.Symbol) -> str:
-        if symbol not in self.names:
-            name = ("p_" if symbol.name in self.steps.parameters else "") + identifier(symbol.name)
-            while name in self._taken:
-                name += "_"
-            self._taken.add(name)
-            self.names[symbol], self.names[differential(symbol)] = name, f"d_{name}"
-        return self.names[symbol]
+def _c_names(wanted: Mapping[sp.Symbol, str], arguments: set[str]) -> dict[sp.Symbol, str]:
+    """Each symbol keeps its name, and gains the prefix p_ only where C might know that name."""
+    names, taken = {}, set()
+    for symbol, word in wanted.items():
+        name = identifier(word)
+        if name in _RESERVED or name in arguments or _MACRO_LIKE.search(name):
+            name = f"p_{name}"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[symbol], names[differential(symbol)] = name, f"d_{name}"
+    return names
 
-    def routine(self, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr]) -> Routine:
-        """Read duals from `inputs`, work the steps that lead on from them, and store duals in `outputs`."""
-        steps = self.steps
-        needed = steps.needed(outputs.values(), inputs.__contains__)
-        used = sp.Tuple(*outputs.values(), *map(steps.formula, needed)).free_symbols
-        lines = [
-            f"const vec d_{self.name(symbol)} = {place}; const double {self.name(symbol)} = d_{self.name(symbol)}[0];"
-            for symbol, place in inputs.items()
-            if symbol in used
-        ]
-        formulas: list[str] = []
 
-        def printed(expr: sp.Expr, zero: str = "0.0") -> str:
-            formulas.append(self._printer._print(expr) if expr != 0 else zero)
-            return formulas[-1]
+def routine(
+    steps: Steps, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr],
+    aliases: Mapping[sp.Symbol, str] | None = None,
+) -> Routine:  # fmt: skip
+    """Read duals from `inputs`, work the steps that lead on from them, and store duals in `outputs`.
 
-        for symbol in needed:
-            lines.append(f"const double {self.name(symbol)} = {printed(steps.formula(symbol))};")
-            lines.append(f"const vec d_{self.name(symbol)} = {printed(steps.change(symbol), 'ZERO')};")
-        for place, expr in outputs.items():
-            change = total_differential(expr, steps.varies)
-            dual = (
-                f"pack({printed(expr)}, {printed(change)})" if change != 0 else f"constant({printed(expr)})"
-            )
-            lines.append(f"{place} = {dual if expr != 0 else 'ZERO'};")
-        operations = sum(len(re.findall(r"[*/]| [-+] ", formula)) for formula in formulas)
-        return Routine("\n".join(lines) or "/* nothing to do */", operations)
+    The last of the outputs may be "return". `aliases` renames symbols.
+    """
+    needed = steps.needed(outputs.values(), inputs.__contains__)
+    used = sp.Tuple(*outputs.values(), *map(steps.formula, needed)).free_symbols
+    read = [symbol for symbol in inputs if symbol in used]
+    arguments = {word for place in [*inputs.values(), *outputs] for word in re.findall(r"^\w+", place)}
+    names = _c_names({x: (aliases or {}).get(x, x.name) for x in read + needed}, arguments)
+    printer, formulas = _Printer(names | {steps.T: "T"}), []
+
+    def printed(expr: sp.Expr, zero: str = "0.0") -> str:
+        formulas.append(printer._print(expr) if expr != 0 else zero)
+        return formulas[-1]
+
+    lines = [f"UNPACK({names[symbol]}, {inputs[symbol]});" for symbol in read]
+    for symbol in needed:
+        lines.append(f"const double {names[symbol]} = {printed(steps.formula(symbol))};")
+        if steps.varies(symbol):
+            lines.append(f"const vec d_{names[symbol]} = {printed(steps.change(symbol), 'ZERO')};")
+    for place, expr in outputs.items():
+        change = total_differential(expr, steps.varies)
+        dual = f"pack({printed(expr)}, {printed(change)})" if change != 0 else f"constant({printed(expr)})"
+        lines.append(f"{place}{' =' * (place != 'return')} {dual if expr != 0 else 'ZERO'};")
+    operations = sum(len(re.findall(r"[*/]| [-+] ", formula)) for formula in formulas)
+    return Routine("\n".join(lines) or "/* nothing to do */", operations)
+
+
+def by_output(rows: Sequence[Routine]) -> Routine:
+    """One body from those for each output j, which all end in a return."""
+    *others, last = (row.body for row in rows)
+    cases = [f"if (j == {j}) {{\n{indent(body, '    ')}\n}}" for j, body in enumerate(others) if body != last]
+    return Routine("\n".join([*cases, last]), max(row.operations for row in rows))

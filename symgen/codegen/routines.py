@@ -1,29 +1,37 @@
 """Choose what each printed C function reads and writes, and the sizes and tables around them."""
 
-from collections.abc import Collection
 from itertools import accumulate
 from typing import Any
 
 import sympy as sp
 
-from symgen.codegen.printer import Writer
+from symgen.codegen.literals import initialiser
+from symgen.codegen.printer import Routine, by_output, routine
+from symgen.symbolic import kalman
 from symgen.symbolic.derivation import Derivation
+from symgen.symbolic.steps import Steps
 
 MAX_LANE_STATES = 20  # above this the difference form seldom keeps its digits
 MAX_LANE_REGRESSORS = 84
+MAX_UNROLLED = 3  # states or outputs; beyond it loops are as fast, and compile sooner
+# Where the filter's matrices lie in C. A symmetric one is read below its diagonal and written on both sides.
+_READ = {"phi_minus_I": "phi_minus_I[{i}][{j}]", "P": "P[{i}][{j}]", "Q": "Q[{i}][{j}]", "R": "variance"}
+_READ |= {"x": "x[{i}]", "K": "K[{i}]", "eta": "innovation"}
+_WRITTEN = _READ | {"P": "P[{i}][{j}] = P[{j}][{i}]", "S": "return"}
 
 
-def _entries(pattern: str, matrix: sp.Matrix, zeros: bool = False) -> dict[str, sp.Expr]:
+def _entries(pattern: str, matrix: sp.Matrix | list, zeros: bool = False) -> dict[str, sp.Expr]:
     """C places, from a pattern in i and j, for the entries of a matrix."""
-    rows = enumerate(matrix.tolist())
-    return {pattern.format(i=i, j=j): x for i, row in rows for j, x in enumerate(row) if zeros or x != 0}
+    rows = enumerate(sp.Matrix(matrix).tolist())
+    places = {pattern.format(i=i, j=j): x for i, row in rows for j, x in enumerate(row) if zeros or x != 0}
+    return {" = ".join(dict.fromkeys(place.split(" = "))): x for place, x in places.items()}
 
 
-def _places(pattern: str, matrix: sp.Matrix) -> dict[sp.Symbol, str]:
+def _places(pattern: str, matrix: sp.Matrix | list) -> dict[sp.Symbol, str]:
     return {x: place for place, x in _entries(pattern, matrix).items() if x.is_Symbol}
 
 
-def _sizes(derivation: Derivation, kept: int) -> dict[str, int]:
+def sizes(derivation: Derivation) -> dict[str, int]:
     spec, model, discrete = derivation.spec, derivation.continuous, derivation.discrete
     largest = max(len(block.states) for block in discrete.blocks)
     direct = any(model.D) or any(entry.hold != "zoh" for entry in spec.inputs)
@@ -32,6 +40,7 @@ def _sizes(derivation: Derivation, kept: int) -> dict[str, int]:
         "DERIVED": len(spec.derived),
         "STATES": model.F.rows,
         "OUTPUTS": model.H.rows,
+        "INPUTS": len(spec.inputs),
         "CHANNELS": len(model.channels),
         "NOISES": model.Gamma.cols,
         "STAR": sum(derivation.facts.indices),
@@ -39,80 +48,124 @@ def _sizes(derivation: Derivation, kept: int) -> dict[str, int]:
         "LARGEST_BLOCK": largest,
         "SEEDS": 1 + max(column for _, column in discrete.seeds),
         "TERMS": 2 * ((3 * largest + 17) // 2),
-        "KEPT": kept,
         "SPARSE": int(0 in [*discrete.phi, *discrete.Q_d]),
         "FEEDTHROUGH": int(any(model.D)),
         "TAPS_EACH": 2 if any(derivation.facts.delayed) else int(direct),
     }
 
 
-def _tables(derivation: Derivation) -> dict[str, list[int]]:
+def _tables(derivation: Derivation) -> dict[str, list]:
     facts, discrete = derivation.facts, derivation.discrete
     return {
         "CHANNEL_INPUT": facts.channels,
-        "DELAYED": list(map(int, facts.delayed)),
-        "SAMPLED": [int(state in facts.sampled) for state in range(facts.states)],
+        "DELAYED": facts.delayed,
+        "SAMPLED": [state in facts.sampled for state in range(facts.states)],
         "SEED_COLUMN": [dict(discrete.seeds).get(state, -1) for state in range(facts.states)],
         "BLOCK_STATES": [state for block in discrete.blocks for state in block.states],
         "BLOCK_START": [0, *accumulate(len(block.states) for block in discrete.blocks)],
     }
 
 
-def holes(derivation: Derivation, parts: Collection[str]) -> dict[str, Any]:
-    """Everything that the kernel's templates leave open."""
+def _coefficients(derivation: Derivation) -> dict[sp.Symbol, str]:
+    """What later functions use and the interval does not change, which is worked out once."""
     steps, model, discrete = derivation.steps, derivation.continuous, derivation.discrete
-    writer, n = Writer(steps), model.F.rows
-    theta = {symbol: f"theta[{k}]" for k, symbol in enumerate(steps.parameters.values())}
-
-    # What does not depend on the interval is worked out once, and kept for the other functions.
-    timeless = set(theta)
+    timeless = dict.fromkeys(steps.parameters.values())
     for symbol in steps.topic_of:
-        if symbol not in steps.closed_forms and steps.formula(symbol).free_symbols <= timeless:
-            timeless.add(symbol)
+        if symbol not in steps.closed_forms and steps.formula(symbol).free_symbols <= timeless.keys():
+            timeless[symbol] = None
     later = [*discrete.phi, *discrete.Q_d, *model.F, *model.H]
     between = steps.needed(later, lambda x: x in timeless or x in steps.closed_forms)
     used = sp.Tuple(*later, *map(steps.formula, between)).free_symbols
-    kept = [symbol for symbol in [*theta, *steps.topic_of] if symbol in used and symbol in timeless]
-    coefficients = {symbol: f"m->kept[{k}]" for k, symbol in enumerate(kept)}
+    return _places("model->coefficient[{i}]", [symbol for symbol in timeless if symbol in used])
 
-    continuous = _entries("m->F[{i}][{j}]", model.F) | _entries("m->drive[{i}][{j}]", discrete.drive)
-    continuous |= _entries("m->B[{j}][{i}]", model.B) | _entries("m->Gamma[{j}][{i}]", model.Gamma)
-    continuous |= _entries("m->H[{i}][{j}]", model.H) | _entries("m->D[{i}][{j}]", model.D)
-    continuous |= _entries("m->intensity[{i}]", sp.Matrix(model.intensities)) | _entries(
-        "m->R[{i}]", sp.Matrix(model.R)
-    )
-    continuous |= _entries("m->delay[{i}]", sp.Matrix([channel.delay for channel in model.channels]))
-    continuous |= {place: symbol for symbol, place in coefficients.items()}
 
-    # phi is linear in the responses, so the responses less their values at 0 give phi - I.
-    responses = {symbol: f"f->column[{c}][{i}]" for symbol, (i, c) in discrete.responses.items()}
-    grams = {symbol: f"f->gram[{i}][{j}]" for symbol, (i, j) in discrete.grams.items()}
-    x = sp.Matrix([steps.symbol(f"x{i + 1}") for i in range(n)])
-    state = _places("x[{i}]", x)
-    sizes = _sizes(derivation, len(kept))
-    regressors = n * (sizes["CHANNELS"] + 3) + sizes["CHANNELS"] * sizes["TAPS_EACH"]
-    found = {
-        "sizes": sizes,
-        "tables": _tables(derivation),
-        "small": n <= 3,
-        "lanes": model.H.rows == 1 and n <= MAX_LANE_STATES and regressors <= MAX_LANE_REGRESSORS,
-        "ipi_lanes": n > 1 and not model.channels and model.Gamma.cols > 0,
-        "continuous": writer.routine(theta, continuous),
-        "phi": writer.routine(coefficients | responses, _entries("E[{i}][{j}]", discrete.phi)),
-        "noise": writer.routine(coefficients | grams, _entries("Q[{i}][{j}]", discrete.Q_d)),
-        "rate": writer.routine(coefficients | state, _entries("out[{i}]", model.F * x, zeros=True)),
-        "change": writer.routine(
-            _places("E[{i}][{j}]", discrete.phi) | state, _entries("out[{i}]", discrete.phi * x)
-        ),
-        "observe": [writer.routine(coefficients | state, {"y": row}) for row in model.H * x],
-        "derived": writer.routine(theta, _entries("out[{i}]", sp.Matrix(model.derived), zeros=True)),
+def _model(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[str, Routine]:
+    steps, model, discrete = derivation.steps, derivation.continuous, derivation.discrete
+    theta = _places("theta[{i}]", list(steps.parameters.values()))
+    members = {"F[{i}][{j}]": model.F, "B[{j}][{i}]": model.B, "Gamma[{j}][{i}]": model.Gamma}
+    members |= {"H[{i}][{j}]": model.H, "D[{i}][{j}]": model.D, "drive[{i}][{j}]": discrete.drive}
+    members |= {"intensity[{i}]": model.intensities, "R[{i}]": model.R}
+    members |= {"delay[{i}]": [c.delay for c in model.channels], "coefficient[{i}]": list(coefficients)}
+    continuous = {
+        at: x for name, matrix in members.items() for at, x in _entries(f"model->{name}", matrix).items()
     }
-    if "star" in parts:
-        star = derivation.star
-        given = _places("s->Phi[{i}][{j}]", discrete.Phi_d) | _places("s->L[{i}][{j}]", star.L_d)
-        given |= _places("s->alpha[{i}]", sp.Matrix(star.alpha))
-        wanted = _entries("s->M[{i}][{j}]", star.M) | _entries("s->Phi_star[{i}][{j}]", star.Phi_star)
-        found["star"] = writer.routine(
-            coefficients | given, wanted | _entries("s->L_star[{i}][{j}]", star.L_star)
-        )
-    return found
+    responses = {symbol: f"functions->column[{c}][{i}]" for symbol, (i, c) in discrete.responses.items()}
+    grams = {symbol: f"functions->gram[{i}][{j}]" for symbol, (i, j) in discrete.grams.items()}
+    # phi is linear in the responses, so the responses less their values at 0 give phi - I.
+    ones = [*discrete.phi.diagonal(), *(x for x, at in discrete.responses.items() if at in discrete.seeds)]
+    less_one = {symbol: f"{symbol}_minus_1" for symbol in ones}
+    derived = derivation.derived
+    return {
+        "continuous": routine(steps, theta, continuous),
+        "derived": routine(derived.steps, theta, _entries("out[{i}]", derived.values, zeros=True)),
+        "phi": routine(
+            steps, coefficients | responses, _entries(_READ["phi_minus_I"], discrete.phi), less_one
+        ),
+        "noise": routine(steps, coefficients | grams, _entries("Q_d[{i}][{j}]", discrete.Q_d)),
+    }
+
+
+def _products(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[str, Routine]:
+    """F, Phi - I and H times a state."""
+    model, change = derivation.continuous, kalman.phi_minus_identity(derivation.discrete.phi)
+    steps = Steps(reserved=[symbol.name for symbol in coefficients])
+    x = kalman.vector(steps, "x", model.F.rows)
+    state = _places("x[{i}]", x)
+    return {
+        "rate": routine(steps, coefficients | state, _entries("out[{i}]", model.F * x, zeros=True)),
+        "state_change": routine(
+            steps, _places(_READ["phi_minus_I"], change) | state, _entries("out[{i}]", change * x)
+        ),
+        "observe": by_output([routine(steps, coefficients | state, {"return": y}) for y in model.H * x]),
+    }
+
+
+def _filter(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[str, Routine]:
+    def printed(update: kalman.Update, known: dict[sp.Symbol, str]) -> Routine:
+        inputs = {
+            x: at for name, given in update.given.items() for x, at in _places(_READ[name], given).items()
+        }
+        outputs = {
+            at: x
+            for name, found in update.found.items()
+            for at, x in _entries(_WRITTEN[name], found, zeros=name == "K").items()
+        }
+        return routine(update.steps, known | inputs, outputs)
+
+    H = derivation.continuous.H
+    rows = [printed(kalman.update_covariance(H[j, :]), coefficients) for j in range(H.rows)]
+    return {
+        "predict_covariance": printed(kalman.predict_covariance(derivation.discrete.phi), {}),
+        "update_covariance": by_output(rows),
+        "update_state": printed(kalman.update_state(H.cols), {}),
+    }
+
+
+def _standard_form(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> Routine:
+    star = derivation.star
+    given = _places("form->Phi[{i}][{j}]", derivation.discrete.Phi_d) | _places("form->L[{i}][{j}]", star.L_d)
+    given |= _places("form->alpha[{i}]", star.alpha)
+    wanted = _entries("form->M[{i}][{j}]", star.M) | _entries("form->Phi_star[{i}][{j}]", star.Phi_star)
+    return routine(
+        derivation.steps, coefficients | given, wanted | _entries("form->L_star[{i}][{j}]", star.L_star)
+    )
+
+
+def holes(derivation: Derivation, star: bool = False) -> dict[str, Any]:
+    """Everything that model.c.j2 leaves open. `star` adds the standard observable form."""
+    coefficients, size = _coefficients(derivation), sizes(derivation)
+    n, outputs, channels = size["STATES"], size["OUTPUTS"], size["CHANNELS"]
+    regressors = n * (channels + 3) + channels * size["TAPS_EACH"]
+    printed_filter = max(n, outputs) <= MAX_UNROLLED
+    return {
+        "sizes": size | {"COEFFICIENTS": len(coefficients)},
+        "tables": {name: initialiser(values, "int") for name, values in _tables(derivation).items()},
+        "small": n <= MAX_UNROLLED,
+        "printed_filter": printed_filter,
+        "time_lanes": outputs == 1 and n <= MAX_LANE_STATES and regressors <= MAX_LANE_REGRESSORS,
+        "ipi_lanes": n > 1 and not channels and size["NOISES"] > 0,
+        "star": star and _standard_form(derivation, coefficients),
+        **_model(derivation, coefficients),
+        **_products(derivation, coefficients),
+        **(_filter(derivation, coefficients) if printed_filter else {}),
+    }

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from symgen.codegen.fitted import fitted_model
+from symgen.codegen.literals import definition, initialiser, literal
 from symgen.codegen.render import render
-from symgen.export.literals import banner, definition, initialiser, literal
-from symgen.export.steps import printed
+from symgen.codegen.source import banner
 from symgen.export.subject import Subject
 from symgen.kernel.kernel import PREDICTOR, STATIONARY
 
@@ -38,7 +39,8 @@ def filter_files(subject: Subject, real: str) -> dict[str, str]:
     """Each file's text by its name. `real` is "double" or "float"."""
     fit, name, scale = subject.fit, subject.name, subject.constants.natural_scale()
     numbers, stationary = subject.constants.scaled(scale), fit.start_mode == STATIONARY
-    steps, vectors = printed(subject.derivation, numbers), _vectors(subject, real)
+    matrices = {"phi_minus_I": numbers.E, "H": numbers.H, "B": numbers.state.T, "D": numbers.output.T}
+    vectors = _vectors(subject, real)
     unknown = np.full(len(scale), 0 if stationary else UNKNOWN[real] * np.sqrt(numbers.S[0]))
     unknown[fit.kernel.facts.sampled] = 0
     tables = {
@@ -51,7 +53,7 @@ def filter_files(subject: Subject, real: str) -> dict[str, str]:
         "first": numbers.start,
         "unknown": unknown,
     }
-    holes = banner(fit.spec, subject.summary(), "export") | steps.bodies
+    holes = banner(fit.spec, subject.summary(), "export") | fitted_model(subject.derivation, matrices, real)
     holes |= {
         "name": name,
         "real": real,
@@ -63,8 +65,6 @@ def filter_files(subject: Subject, real: str) -> dict[str, str]:
         "taps": len(numbers.age),
         "history": numbers.age.max(initial=0) + 1,
         "stationary": stationary,
-        "operations": steps.operations,
-        "constants": {key: literal(value, real) for key, value in steps.constants.items()},
         "tables": {key: initialiser(values, real) for key, values in tables.items()}
         | {"input": initialiser(numbers.input, "int"), "age": initialiser(numbers.age, "int")},
         "samples": len(vectors["Y"]),

@@ -1,12 +1,14 @@
-"""Write a model's fitting kernel for use from C, with its header and an example."""
+"""Write a model's fitting kernel for use from C, with its header, an example and the runtime."""
 
 from pathlib import Path
 
+from symgen.codegen.literals import initialiser
 from symgen.codegen.printer import identifier
 from symgen.codegen.render import render
-from symgen.codegen.source import described, kernel_source
+from symgen.codegen.routines import sizes
+from symgen.codegen.runtime import included
+from symgen.codegen.source import banner, described, kernel_source
 from symgen.export.folder import c_name, check, write
-from symgen.export.literals import banner, initialiser
 from symgen.spec.schema import Parameter
 from symgen.symbolic.derivation import Derivation
 
@@ -24,25 +26,19 @@ def kernel_files(derivation: Derivation) -> dict[str, str]:
     stationary = facts.noises and not spec.inputs and not facts.integrating
     holes = banner(spec, described(spec), "generate") | {
         "name": name,
-        "sizes": {
-            "PARAMETERS": (len(spec.parameters), "in theta, fixed ones included"),
-            "DERIVED": (len(spec.derived), "derived quantities"),
-            "STATES": (facts.states, "the length of x"),
-            "OUTPUTS": (len(spec.outputs), "columns of y"),
-            "INPUTS": (len(spec.inputs), "columns of u"),
-            "CHANNELS": (len(facts.channels), "pairs of an input and a delay: columns of B and D"),
-            "NOISES": (facts.noises, "white noises that drive the states: columns of Gamma"),
-            "STAR": (sum(facts.indices), "states of the standard observable form: rows of M"),
-        },
+        "sizes": sizes(derivation),
         "names": "{" + ", ".join(f'"{identifier(word)}"' for word in names) + "}",
         "theta": initialiser([*map(_some_value, spec.parameters), *(0.0 for _ in offsets)]),
         "linear": initialiser([entry.hold == "foh" for entry in spec.inputs], "int"),
         "initial": "SG_STATIONARY" if stationary else "SG_PREDICTOR",
     }
+    source = kernel_source(derivation)
+    opening = f"/* Part of symgen's runtime, which is the same for every model.\n * {holes['mark']}\n */\n\n"
     return {
-        f"{name}.c": kernel_source(derivation),
+        f"{name}.c": source,
         f"{name}.h": render("export/kernel.h.j2", **holes),
         f"{name}_example.c": render("export/example.c.j2", **holes),
+        **{path: opening + text for path, text in included(source).items()},
     }
 
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from symgen.codegen.render import render
+from symgen.codegen.render import mark, render
 from symgen.errors import SpecError, suggest
 from symgen.estimate.result import Estimate
 from symgen.export.filter_files import filter_files
-from symgen.export.folder import c_name, check, is_foreign, is_ours, mark, write
+from symgen.export.folder import c_name, check, is_foreign, is_ours, write
 from symgen.export.settings import OPTIONS
 from symgen.export.subject import Subject
 from symgen.export.tracker_files import tracker_files

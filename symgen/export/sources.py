@@ -2,17 +2,17 @@
 
 import re
 
-from symgen.codegen.render import render
+from symgen.codegen.render import mark, render
 from symgen.codegen.routines import holes
+from symgen.codegen.runtime import self_contained
 from symgen.codegen.source import kernel_source
-from symgen.export.folder import mark
 from symgen.symbolic.derivation import Derivation
 from symgen.templates import FOLDER
 
 
 def constants_source(derivation: Derivation) -> str:
     kernel = kernel_source(derivation, ("paths", "star"))
-    return render("export/constants.c.j2", kernel=kernel, inputs=len(derivation.spec.inputs))
+    return render("export/constants.c.j2", kernel=kernel)
 
 
 def tracker_interface(name: str) -> str:
@@ -22,13 +22,6 @@ def tracker_interface(name: str) -> str:
 
 def tracker_source(derivation: Derivation, window: int, history: int, name: str | None = None) -> str:
     """With a `name`, the functions carry it and their declarations come from NAME_tracker.h."""
-    return render(
-        "export/tracker.c.j2",
-        name=name or "sg",
-        mark=mark("export"),
-        interface=f'#include "{name}_tracker.h"' if name else tracker_interface("sg"),
-        inputs=len(derivation.spec.inputs),
-        window=window,
-        history=history,
-        **holes(derivation, ()),
-    )
+    interface = f'#include "{name}_tracker.h"' if name else tracker_interface("sg")
+    own = {"name": name or "sg", "interface": interface, "window": window, "history": history}
+    return self_contained(render("export/tracker.c.j2", mark=mark("export"), **own, **holes(derivation)))

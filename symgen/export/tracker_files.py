@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from symgen.codegen.literals import definition, initialiser
 from symgen.codegen.render import render
-from symgen.export.literals import banner, definition, initialiser
+from symgen.codegen.source import banner
 from symgen.export.settings import Settings
 from symgen.export.sources import tracker_interface, tracker_source
 from symgen.export.subject import Subject

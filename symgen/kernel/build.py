@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import _cffi_backend
 
+from symgen.codegen.runtime import PREFIX, self_contained
 from symgen.errors import BuildError
 from symgen.kernel import compiler
 from symgen.kernel.cache import cached, digest
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
     from symgen.symbolic.derivation import Derivation
 
 _LOCK = threading.RLock()
+# The headers of each interface, among the templates.
+_HEADERS = {
+    "": ("runtime/kernel.h", "runtime/support.h"),
+    "start": ("runtime/start/start.h",),
+    "export": ("export/constants.h", "export/tracker_api.h"),
+}
 _INTERFACES: dict[str, Any] = {}
 
 
@@ -31,8 +38,10 @@ def fingerprint(files: Iterable[Path]) -> str:
 
 
 @cache
-def _templates(folder: str) -> str:
-    return fingerprint(sorted(path for path in (FOLDER / folder).iterdir() if path.suffix in (".j2", ".h")))
+def _templates() -> str:
+    folders = ("", "runtime", "runtime/start", "export")
+    files = (path for folder in folders for path in (FOLDER / folder).iterdir())
+    return fingerprint(sorted(path for path in files if path.suffix in (".j2", ".c", ".h")))
 
 
 @cache
@@ -44,7 +53,7 @@ def _generator() -> str:
     ]
     sympy = importlib.util.find_spec("sympy")
     files += [Path(sympy.origin).with_name("release.py")] if sympy and sympy.origin else []
-    return fingerprint(files) + _templates("")
+    return fingerprint(files) + _templates()
 
 
 def structure(spec: Spec) -> tuple[object, ...]:
@@ -57,10 +66,10 @@ def structure(spec: Spec) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=8)
-def _derivation(spec: Spec, literal: bool = False) -> "Derivation":
+def _derivation(spec: Spec) -> "Derivation":
     from symgen.symbolic.derivation import Derivation
 
-    return Derivation(spec, literal)
+    return Derivation(spec)
 
 
 def facts_of(spec: Spec) -> Facts:
@@ -79,30 +88,30 @@ def _declared(folder: str) -> Any:
         import cffi
 
         builder, module = cffi.FFI(), io.StringIO()
-        builder.cdef("".join(path.read_text() for path in sorted((FOLDER / folder).glob("*.h"))))
+        builder.cdef("".join((FOLDER / path).read_text() for path in _HEADERS[folder]))
         builder.set_source("interface", None)
         with contextlib.redirect_stdout(io.StringIO()):
             builder.emit_python_code(module)
         return module.getvalue().encode()
 
-    key = _templates(folder), _cffi_backend.__version__
+    key = _templates(), folder, _cffi_backend.__version__
     return runpy.run_path(str(cached(key, ".py", declare)))["ffi"]
 
 
 def interface(folder: str = "") -> Any:
-    """cffi's view of the headers in one folder of the templates. It is cached because parsing C is slow."""
+    """cffi's view of the kernel's headers, or those of "start" or "export". It is cached because parsing C is slow."""
     return _INTERFACES.get(folder) or _INTERFACES.setdefault(folder, _declared(folder))
 
 
 def load(key: object, source: Callable[[], str], optimise: bool = True, folder: str = "") -> Any:
     """The library compiled from `source()`, which is called only if the cache has nothing for `key`.
 
-    `folder` has its templates and its headers.
+    `folder` names its interface.
     """
     arguments = compiler.command(optimise)
-    key = _generator(), _templates(folder), key, compiler.identity(arguments)
+    key = _generator(), folder, key, compiler.identity(arguments)
     for again in (False, True):
-        path = cached(key, ".so", lambda: compiler.compiled(source(), arguments), again)
+        path = cached(key, ".so", lambda: compiler.compiled(self_contained(source()), arguments), again)
         try:
             return interface(folder).dlopen(str(path))
         except OSError as error:
@@ -112,22 +121,16 @@ def load(key: object, source: Callable[[], str], optimise: bool = True, folder: 
 
 @cache
 def common(folder: str) -> Any:
-    """The library in one folder of the templates that serves every model."""
-
-    def source() -> str:
-        from symgen.codegen.render import render
-
-        return render(f"{folder}/{folder}.c.j2" if folder else "support.c.j2")
-
-    return load("common", source, folder=folder)
+    """The library that serves every model: "start", or with no name the support."""
+    path = f"{folder}/{folder}.c" if folder else "support.c"
+    return load("common", lambda: f'#include "{PREFIX}{path}"\n', folder=folder)
 
 
 support = partial(common, "")
 
 
 def library(spec: Spec, part: str) -> Any:
-    """One part of a model's kernel: "fit", "paths", "star", or "literal" for "star" in the method's own basis."""
-    literal, part = part == "literal", part.replace("literal", "star")
+    """One part of a model's kernel: "fit", "paths" or "star"."""
 
     def prepare() -> None:
         with suppress(BuildError):  # the kernel's own build reports it
@@ -139,13 +142,13 @@ def library(spec: Spec, part: str) -> Any:
         with _LOCK:
             from symgen.codegen.source import kernel_source
 
-            text = kernel_source(_derivation(spec, True) if literal else _derivation(spec), [part])
+            text = kernel_source(_derivation(spec), [part])
         if not beside.ident:
             beside.start()
         return text
 
     try:
-        return load((structure(spec), part, literal), source, optimise=part != "star")
+        return load((structure(spec), part), source, optimise=part != "star")
     finally:
         if beside.ident:
             beside.join()

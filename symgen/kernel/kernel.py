@@ -151,7 +151,7 @@ class Kernel:
         self.library().sg_derived(doubles(theta), len(self.names), doubles(out))
         return out
 
-    def discretize(self, theta: np.ndarray, dt: float, part: str = "star") -> dict[str, np.ndarray]:
+    def discretize(self, theta: np.ndarray, dt: float) -> dict[str, np.ndarray]:
         """The discrete model by name; along the first axis its value, then its derivative by each parameter."""
         n, r, p = self.facts.states, len(self.spec.outputs), sum(self.facts.indices)
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("Phi_d", "Q_d", "L_d"), (n, n))
@@ -159,10 +159,10 @@ class Kernel:
         shapes |= {"K_star": (p, r) if r > 1 else (p,), "innovation_variance": (r, r) if r > 1 else ()}
         out = np.empty((1 + len(self.names), sum(map(math.prod, shapes.values()))))
         memory = scratch(self.workspace_bytes)
-        if status := self.library(part).sg_discretize(
+        if status := self.library("star").sg_discretize(
             doubles(theta), dt, len(self.names), doubles(out), memory
         ):
             raise SpecError(f"cannot discretise at these values: {REASONS[status]}")
-        model = self.continuous(theta, dt, True, part)._asdict()
+        model = self.continuous(theta, dt, True, "star")._asdict()
         model["Gamma"] = model["Gamma"][..., 0] if self.facts.noises == 1 else model["Gamma"]
         return model | dict(zip(shapes, _split(out, list(shapes.values()))))

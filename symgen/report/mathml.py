@@ -40,7 +40,7 @@ def chapters(estimate: Estimate) -> list[Chapter]:
         for p in estimate.spec.parameters
     )
     grouped: list[list[Line]] = [[]]
-    for line in Derivation(replace(estimate.spec, parameters=parameters), literal=True).lines():
+    for line in Derivation(replace(estimate.spec, parameters=parameters)).lines():
         grouped += [[]] * (line.kind == "heading")
         grouped[-1].append(line)
     return [

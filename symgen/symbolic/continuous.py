@@ -16,7 +16,7 @@ from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, Poly, Term, commo
 from symgen.symbolic.steps import Steps
 
 # Markov parameters grow like the fastest pole to the number of zeros, and rounding them loses as much of
-# the response at low frequencies. So kernels realise a section with more zeros than this in observer form.
+# the response at low frequencies. So a section with more zeros than this takes the observer form.
 MARKOV_ZEROS = 3
 
 
@@ -42,7 +42,13 @@ class Continuous:
     # States that carry one sample's noise to several places, so that R stays diagonal. Each is the mean
     # of a white noise over the last interval (None), or else a draw with the given variance.
     sampled: dict[int, sp.Expr | None]
-    derived: list[sp.Expr]
+
+
+class Derived(NamedTuple):
+    """The spec's derived quantities. Their steps stand apart, so that they keep their own names."""
+
+    steps: Steps
+    values: list[sp.Expr]
 
 
 def _accumulate(steps: Steps, total: Form, form: Form, weight: sp.Expr) -> None:
@@ -88,7 +94,7 @@ def _observer(steps: Steps, bottom: Poly, tops: dict[Signal, Poly], first: int) 
     return rows
 
 
-def _sections(algebra: Algebra, diagram: Diagram, literal: bool) -> tuple[list[Form], dict[Signal, Form]]:
+def _sections(algebra: Algebra, diagram: Diagram) -> tuple[list[Form], dict[Signal, Form]]:
     """Realise each group of terms with a shared denominator.
 
     Returns each state's derivative, and each signal, over states and signals.
@@ -110,7 +116,7 @@ def _sections(algebra: Algebra, diagram: Diagram, literal: bool) -> tuple[list[F
                     _accumulate(steps, value, {source._replace(derivative=-k): b}, ONE)
             if factors:
                 value[len(rows)] = ONE
-                plain = literal or max(map(len, tops.values())) <= MARKOV_ZEROS + 1
+                plain = max(map(len, tops.values())) <= MARKOV_ZEROS + 1
                 rows += (_observable if plain else _observer)(steps, bottom, tops, len(rows))
     return rows, signals
 
@@ -150,14 +156,12 @@ def _connect(steps: Steps, rows: list[Form], signals: dict[Signal, Form]) -> Non
                 _accumulate(steps, other, form, other.pop(signal))
 
 
-def realise(spec: Spec, steps: Steps, literal: bool) -> Continuous:
-    """With `literal`, every section takes the method's observable form, however many zeros it has."""
-    sources = [entry.name for entry in spec.inputs] + [entry.name for entry in spec.noises]
-    algebra = Algebra(steps, sources + [equation.name for equation in spec.equations])
+def realise(spec: Spec, steps: Steps) -> Continuous:
+    algebra = Algebra(steps, spec)
     diagram = block_diagram(spec, algebra)
     if order(diagram) > MAX_STATES:
         raise SpecError(f"the model has {order(diagram)} states; the limit is {MAX_STATES}")
-    rows, signals = _sections(algebra, diagram, literal)
+    rows, signals = _sections(algebra, diagram)
     _connect(steps, rows, signals)
     outputs = [signals[Signal(name)] for name in spec.outputs]
     used = list(dict.fromkeys(key for form in outputs + rows for key in form if isinstance(key, Signal)))
@@ -208,10 +212,14 @@ def realise(spec: Spec, steps: Steps, literal: bool) -> Continuous:
     states = list(range(len(rows)))
     F, B, Gamma = matrix(rows, states), matrix(rows, channels), matrix(rows, list(drives))
     H, D = matrix(outputs, states), matrix(outputs, channels)
-    steps.topic = "derived"
+    return Continuous(F, B, Gamma, H, D, list(drives.values()), R, channels, sampled)
+
+
+def derived_quantities(spec: Spec) -> Derived:
+    steps = Steps(parameter.name for parameter in spec.parameters)
+    algebra = Algebra(steps, spec)
     for entry in spec.derived:
         with located(f"derived quantity {entry.name}"):
             formula = algebra.constant(parse(entry.text), "a derived quantity")
-        algebra.names[entry.name] = steps.define(f"derived_{len(algebra.names)}", formula)
-    derived = [algebra.names[entry.name] for entry in spec.derived]
-    return Continuous(F, B, Gamma, H, D, list(drives.values()), R, channels, sampled, derived)
+        algebra.names[entry.name] = steps.define(entry.name, formula)
+    return Derived(steps, [algebra.names[entry.name] for entry in spec.derived])

@@ -11,7 +11,7 @@ from symgen.errors import SpecError, suggest
 from symgen.spec.facts import Facts
 from symgen.spec.identifiability import ridges
 from symgen.spec.schema import Spec
-from symgen.symbolic.continuous import realise
+from symgen.symbolic.continuous import derived_quantities, realise
 from symgen.symbolic.discrete import Discrete, discretise
 from symgen.symbolic.display import Line, document, lines
 from symgen.symbolic.star import Star, standard_form
@@ -81,21 +81,15 @@ class Derivation(_Matrices):
 
     `F`, `B`, `Gamma`, `H`, `D`, `phi` (of `t`), `Phi_d`, `Q_d`, `L_d`, `M`, `Phi_star`, `L_star` and `H_star`
     (of the interval `T`) are SymPy matrices in the symbols of `parameters`. `d["a0"].Q_d` is a derivative.
-    `steps` holds the named steps that they are made of, from which the C is printed. `literal` keeps the
-    method's observable form for sections with many zeros, where kernels for fitting take the observer form.
+    `steps` holds the named steps that they are made of, from which the C is printed.
     """
 
-    def __init__(self, spec: Spec, literal: bool = False) -> None:
+    def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        names = [parameter.name for parameter in spec.parameters]
-        signals = [
-            *spec.outputs,
-            *(entry.name for entry in spec.inputs),
-            *(noise.name for noise in spec.noises),
-        ]
-        self.steps = Steps(names, ["s", *signals])
+        signals = [*spec.outputs, *(entry.name for group in (spec.inputs, spec.noises) for entry in group)]
+        self.steps = Steps((parameter.name for parameter in spec.parameters), ["s", *signals])
         self.parameters, self.T, self.t = self.steps.parameters, self.steps.T, self.steps.symbol("t")
-        self.continuous = realise(spec, self.steps, literal)
+        self.continuous, self.derived = realise(spec, self.steps), derived_quantities(spec)
         super().__init__(self, None, {})
 
     @cached_property

@@ -122,8 +122,8 @@ def lines(
     yield Line("words", "d(x) is the derivative of x by any one parameter: start from 1 for that parameter and 0 for "
                "the others. The derivative of a sum over poles is the like sum for the squared "
                "denominator.")  # fmt: skip
-    for symbol, topic in steps.topic_of.items():
-        if topic != "derived" and symbol not in steps.descriptions:
+    for symbol in steps.topic_of:
+        if symbol not in steps.descriptions:
             yield _equal(differential(symbol), steps.change(symbol))
     for k, variance in enumerate(model.R, 1):
         yield _equal(f"d(R{k})", total_differential(variance, steps.varies))

@@ -10,7 +10,7 @@ import sympy as sp
 
 from symgen.errors import SpecError
 from symgen.spec.expression import MAX_POWER, Node
-from symgen.spec.schema import MAX_STATES
+from symgen.spec.schema import MAX_STATES, Spec
 from symgen.symbolic.steps import Steps
 
 Poly = tuple[sp.Expr, ...]  # coefficients, from s^0 up
@@ -72,9 +72,9 @@ def _checked(expr: sp.Expr) -> sp.Expr:
 class Algebra:
     """Arithmetic on sums of terms. Long coefficients become steps, so that nothing swells."""
 
-    def __init__(self, steps: Steps, signals: Iterable[str]) -> None:
+    def __init__(self, steps: Steps, spec: Spec) -> None:
         self.steps = steps
-        self.signals = set(signals)
+        self.signals = {entry.name for group in (spec.inputs, spec.noises, spec.equations) for entry in group}
         self.names: dict[str, sp.Expr] = {"pi": sp.pi, **steps.parameters}
 
     def expanded(self, factors: Iterable[Poly], gain: sp.Expr = ONE) -> Poly:

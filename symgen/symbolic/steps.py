@@ -32,11 +32,11 @@ def indexed(stem: str, size: int, *indices: int) -> str:
 class Steps:
     """Formulas in order, each over parameters, the interval T and earlier steps.
 
-    A fundamental function is a step that the C templates evaluate by a series. Its closed form
+    A fundamental function is a step that the C runtime evaluates by a series. Its closed form
     serves for reading and for exact evaluation, and is built only when asked for.
     """
 
-    def __init__(self, parameters: Iterable[str], reserved: Iterable[str]) -> None:
+    def __init__(self, parameters: Iterable[str] = (), reserved: Iterable[str] = ()) -> None:
         self.parameters = {name: sp.Symbol(name) for name in parameters}
         self.formulas: dict[sp.Symbol, sp.Expr] = {}
         self.closed_forms: dict[sp.Symbol, Callable[[], sp.Expr]] = {}
@@ -48,6 +48,7 @@ class Steps:
         self._named: dict[sp.Expr, sp.Symbol] = {}
         self._counts: Counter[str] = Counter()
         self.T = self.symbol("T")
+        self.held = {self.T}  # what has no differential of its own
 
     def symbol(self, name: str) -> sp.Symbol:
         """A new symbol, whose name gains underscores until it is nobody else's."""
@@ -92,7 +93,7 @@ class Steps:
         return self.differentials[symbol]
 
     def varies(self, symbol: sp.Symbol) -> bool:
-        return symbol != self.T
+        return symbol not in self.held
 
     def needed(
         self, exprs: Iterable[sp.Expr], given: Callable[[sp.Symbol], bool] | None = None

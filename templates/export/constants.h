@@ -1,6 +1,7 @@
 /* The numbers of an exported filter. Every pointer is an output, with matrices row by row. */
 typedef struct {
-    double *E, *H, *R;        /* Phi_d - I, the output matrix and the variance of each output's sample noise */
+    double *phi_minus_I;
+    double *H, *R;            /* the output matrix and the variance of each output's sample noise */
     double *noise, *start;    /* lower triangular factors of Q_d and of the initial covariance */
     double *K, *S;            /* by output, taken in turn: the steady gain and innovation variance */
     double *input, *age;      /* by tap, of which there is room for three a channel */

@@ -2,6 +2,9 @@
  *
  * Outputs are taken one after another, so each has its own gain K and innovation variance S.
  */
+#pragma once
+#include "series.h"
+
 typedef struct {
     continuous model;
     transition even;           /* over the run's own interval */
@@ -10,68 +13,54 @@ typedef struct {
     matrix information;        /* what one sample tells of the state before it */
     matrix stationary;
     dual K[OUTPUTS][STATES], S[OUTPUTS];
-} design;
-
-/* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S. */
-{{ change.storage }} dual measure(const continuous *m, int j, dual R, matrix P, dual *K) {
-    dual cross[STATES];
-    SMALL EACH(i, STATES) cross[i] = observe(m, j, P[i]);
-    const dual S = observe(m, j, cross) + R, inverse = reciprocal(S);
-    SMALL EACH(i, STATES) K[i] = mul(cross[i], inverse);
-    SMALL EACH(i, STATES) SMALL EACH(k, i + 1) P[k][i] = P[i][k] -= mul(K[i], cross[k]);
-    return S;
-}
+} steady_filter;
 
 /* Take a sample of every output. `columns` holds the columns of a matrix A, which becomes (I - K H) A. */
-ROUTINE int measure_all(design *d, matrix P, matrix columns) {
+ROUTINE int measure_all(steady_filter *d, matrix P, matrix columns) {
     memset(d->information, 0, sizeof d->information);
     EACH(j, OUTPUTS) {
         dual seen[STATES];
-        d->S[j] = measure(&d->model, j, d->R[j], P, d->K[j]);
+        d->S[j] = update_covariance(&d->model, j, d->R[j], P, d->K[j]);
         if (!(d->S[j][0] > 0 && d->S[j][0] < 1e300)) return SG_NO_VARIANCE;
         const dual inverse = reciprocal(d->S[j]);
         EACH(i, STATES) seen[i] = observe(&d->model, j, columns[i]);
-        EACH(i, STATES) EACH(k, STATES) {
-            columns[i][k] -= mul(d->K[j][k], seen[i]);
-            d->information[i][k] += mul(mul(seen[i], inverse), seen[k]);
-        }
+        EACH(i, STATES) update_state(d->K[j], -seen[i], columns[i]);
+        EACH(i, STATES) EACH(k, STATES) d->information[i][k] += mul(mul(seen[i], inverse), seen[k]);
     }
     return SG_OK;
 }
 
 /* One step of (29) from d->P, into `next`; it also sets the gains and the closed loop. */
-ROUTINE int riccati_step(design *d, matrix next) {
+ROUTINE int riccati_step(steady_filter *d, matrix next) {
     matrix columns;
     memcpy(next, d->P, sizeof d->P);
     EACH(i, STATES) EACH(k, STATES) columns[i][k] = constant(i == k);
     const int status = measure_all(d, next, columns);
-    propagate(d->even.E, d->even.Q, next);
+    predict_covariance(d->even.phi_minus_I, d->even.Q, next);
     EACH(i, STATES) {
-        dual moved[STATES];
-        change_over(d->even.E, columns[i], moved);
-        EACH(k, STATES) d->closed[k][i] = columns[i][k] + moved[k];
+        predict_state(d->even.phi_minus_I, columns[i]);
+        EACH(k, STATES) d->closed[k][i] = columns[i][k];
     }
     return status;
 }
 
 /* The value of P by doubling. The filtered covariance solves X = C + A (I + X J)^-1 X A', where A, C and J
- * describe a time step and then a measurement: in this form nothing divides by R. A `nudge` adds that much
- * noise to every state, so that the gain stabilises poles that no real noise reaches. */
-ROUTINE int double_riccati(design *d, double nudge) {
+ * describe a time step and then a measurement: in this form nothing divides by R. `extra_noise` is added
+ * to every state, so that the gain stabilises poles that no real noise reaches. */
+ROUTINE int double_riccati(steady_filter *d, double extra_noise) {
     matrix columns;
     plain A, C, J, M, X, Y, mirror;
     memcpy(d->P, d->even.Q, sizeof d->P);
-    EACH(i, STATES) EACH(k, STATES) columns[i][k] = d->even.E[k][i] + constant(i == k);
-    EACH(i, nudge > 0 ? STATES : 0) {
-        dual x[STATES], moved[STATES];
+    EACH(i, STATES) EACH(k, STATES) columns[i][k] = d->even.phi_minus_I[k][i] + constant(i == k);
+    EACH(i, extra_noise > 0 ? STATES : 0) {
+        dual x[STATES];
         double seen = 0;
         memcpy(x, columns[i], sizeof x);
         EACH(lag, STATES) {
             EACH(j, OUTPUTS) seen += pow(observe(&d->model, j, x)[0], 2) / (d->R[j][0] + 1e-300);
-            change_over(d->even.E, x, moved);
-            EACH(k, STATES) x[k] += moved[k];
+            predict_state(d->even.phi_minus_I, x);
         }
-        if (seen > 0) d->P[i][i][0] += nudge / seen;
+        if (seen > 0) d->P[i][i][0] += extra_noise / seen;
     }
     const int status = measure_all(d, d->P, columns);
     if (status) return status;
@@ -89,14 +78,14 @@ ROUTINE int double_riccati(design *d, double nudge) {
         EACH(i, STATES) EACH(k, STATES) C[i][k] += (X[i][k] + X[k][i]) / 2, J[i][k] += (Y[i][k] + Y[k][i]) / 2;
     }
     EACH(i, STATES) EACH(k, STATES) d->P[i][k] = constant(C[i][k]);
-    propagate(d->even.E, d->even.Q, d->P);
+    predict_covariance(d->even.phi_minus_I, d->even.Q, d->P);
     return SG_OK;
 }
 
 /* Newton's method on the Riccati equation. The step solves the Lyapunov equation dP = Ac dP Ac' + X, so it
  * polishes the value of P and yields its derivatives at once. `memory` is that of the closed loop; if it is
  * not 0 on entry, the value of P is known to be right. */
-ROUTINE int polish_riccati(design *d, int64_t *memory) {
+ROUTINE int polish_riccati(steady_filter *d, int64_t *memory) {
     const int known = *memory != 0;
     double floor[STATES], last = INFINITY;
     EACH(i, STATES) floor[i] = 1e-6 * d->P[i][i][0] + 1e-300;
@@ -119,8 +108,8 @@ ROUTINE int polish_riccati(design *d, int64_t *memory) {
     }
 }
 
-/* The design for one group of directions. `first` is that of group 0, or NULL if this is it. */
-ROUTINE int steady_state(design *d, const design *first, int64_t *memory) {
+/* The steady filter for one group of directions. `first` is that of group 0, or NULL if this is it. */
+ROUTINE int steady_state(steady_filter *d, const steady_filter *first, int64_t *memory) {
     if (first) {
         memcpy(d->P, first->P, sizeof d->P);
         return polish_riccati(d, memory);
@@ -135,24 +124,24 @@ ROUTINE int steady_state(design *d, const design *first, int64_t *memory) {
 }
 
 /* By doubling the interval, which keeps the model's sparsity. */
-ROUTINE int stationary_covariance(design *d) {
-    matrix Phi, E;
-    EACH(i, STATES) EACH(k, STATES) Phi[i][k] = d->even.E[i][k] + constant(i == k);
+ROUTINE int stationary_covariance(steady_filter *d) {
+    matrix Phi, phi_minus_I;
+    EACH(i, STATES) EACH(k, STATES) Phi[i][k] = d->even.phi_minus_I[i][k] + constant(i == k);
     const int64_t memory = memory_of(Phi);
     if (memory < 0 || memory >= FOREVER) return SG_NOT_STATIONARY;
-    memcpy(d->stationary, d->even.Q, sizeof E), memcpy(E, d->even.E, sizeof E);
+    memcpy(d->stationary, d->even.Q, sizeof phi_minus_I), memcpy(phi_minus_I, d->even.phi_minus_I, sizeof phi_minus_I);
     for (int64_t left = 2 * memory - 1; left > 1; left /= 2) {
         matrix columns, moved;
-        propagate(E, d->stationary, d->stationary);
-        EACH(i, STATES) EACH(k, STATES) columns[i][k] = E[k][i];
-        EACH(i, STATES) change_over(E, columns[i], moved[i]);
-        EACH(i, STATES) EACH(k, STATES) E[k][i] = 2 * columns[i][k] + moved[i][k];
+        predict_covariance(phi_minus_I, d->stationary, d->stationary);
+        EACH(i, STATES) EACH(k, STATES) columns[i][k] = phi_minus_I[k][i];
+        EACH(i, STATES) state_change(phi_minus_I, columns[i], moved[i]);
+        EACH(i, STATES) EACH(k, STATES) phi_minus_I[k][i] = 2 * columns[i][k] + moved[i][k];
     }
     return SG_OK;
 }
 
 /* The continuous model and its discretisation, for group g of the directions that `free` lists. */
-ROUTINE int discrete_model(const double *theta, const int *free, int count, int g, double dt, series *s, design *d) {
+ROUTINE int discrete_model(const double *theta, const int *free, int count, int g, double dt, series *s, steady_filter *d) {
     dual seeds[ROOM(PARAMETERS)];
     EACH(i, PARAMETERS) seeds[i] = constant(theta[i]);
     EACH(k, count) seeds[free ? free[k] : k] = seeded(theta[free ? free[k] : k], k, g);
@@ -161,8 +150,8 @@ ROUTINE int discrete_model(const double *theta, const int *free, int count, int 
     EACH(j, OUTPUTS) sound &= (d->R[j] = d->model.R[j])[0] >= 0;
     EACH(k, NOISES) sound &= d->model.intensity[k][0] >= 0;
     EACH(c, CHANNELS) sound &= d->model.delay[c][0] >= 0 && d->model.delay[c][0] < 1e15 * dt;
-    if (!sound || expand(&d->model, dt, s)) return SG_UNDEFINED;
+    if (!sound || taylor_series(&d->model, dt, s)) return SG_UNDEFINED;
     discretise(&d->model, s, dt, &d->even);
-    EACH(i, STATES) sound &= isfinite(d->even.E[i][i][0] + d->even.Q[i][i][0]);
+    EACH(i, STATES) sound &= isfinite(d->even.phi_minus_I[i][i][0] + d->even.Q[i][i][0]);
     return sound ? SG_OK : SG_UNDEFINED;
 }

@@ -1,4 +1,7 @@
 /* ---- Fundamental functions, by a Taylor series over a short step and then doubling ---- */
+#pragma once
+#include "algebra.h"
+#include "kalman.h"
 
 enum { FUNCTIONS = sizeof(fundamentals) / sizeof(dual), COLUMNS_OF_F = SEEDS + 2 * CHANNELS };
 
@@ -7,9 +10,9 @@ typedef struct {
     double unit, longest;     /* the series is exact to rounding for h up to `longest` */
 } series;
 
-/* (20): x <- x + E x + step * u + ramp * du/dt + noise of covariance Q. */
+/* (20): x <- Phi x + step * u + ramp * du/dt + noise of covariance Q. */
 typedef struct {
-    matrix E, Q;
+    matrix phi_minus_I, Q;
     dual step[ROOM(CHANNELS)][STATES], ramp[ROOM(CHANNELS)][STATES];
 } transition;
 
@@ -28,7 +31,7 @@ ROUTINE double fastest_pole(const continuous *m, double dt) {
     }
 }
 
-ROUTINE int expand(const continuous *m, double dt, series *s) {
+ROUTINE int taylor_series(const continuous *m, double dt, series *s) {
     const double speed = fastest_pole(m, dt);
     if (!(speed < 1e15)) return SG_UNDEFINED;
     s->longest = speed > 0 ? dt / speed : (double)INFINITY;
@@ -58,20 +61,6 @@ ROUTINE int expand(const continuous *m, double dt, series *s) {
     return SG_OK;
 }
 
-/* X = base + Phi X Phi', for a symmetric X. */
-{{ change.storage }} void propagate(const matrix E, const matrix base, matrix X) {
-    matrix half;
-    dual moved[STATES];
-    SMALL EACH(i, STATES) {
-        change_over(E, X[i], moved);
-        SMALL EACH(j, STATES) half[j][i] = X[i][j] + moved[j];
-    }
-    SMALL EACH(i, STATES) {
-        change_over(E, half[i], moved);
-        SMALL EACH(j, i + 1) X[i][j] = X[j][i] = base[i][j] + (half[i][j] + moved[j]);
-    }
-}
-
 INLINE int halvings_of(const series *s, double *interval) {
     int count = 0;
     for (; *interval > s->longest; count++) *interval *= 0.5;
@@ -90,15 +79,15 @@ INLINE void sum_series(const series *s, double h, fundamentals *f) {
     }
 }
 
-/* From the functions at h, where phi is I + E, to those at 2 h. */
-INLINE void double_interval(const matrix E, double h, fundamentals *f) {
+/* From the functions at h to those at 2 h. */
+INLINE void double_interval(const matrix phi_minus_I, double h, fundamentals *f) {
     for (int c = COLUMNS_OF_F - 1; c >= 0; c--) {
         dual moved[STATES];
-        change_over(E, f->column[c], moved);
+        state_change(phi_minus_I, f->column[c], moved);
         SMALL EACH(i, STATES) f->column[c][i] = 2 * f->column[c][i] + moved[i];
         if (c >= SEEDS + CHANNELS) EACH(i, STATES) f->column[c][i] += h * f->column[c - CHANNELS][i];
     }
-    if (NOISES) propagate(E, f->gram, f->gram);
+    if (NOISES) predict_covariance(phi_minus_I, f->gram, f->gram);
 }
 
 ROUTINE void discretise(const continuous *m, const series *s, double interval, transition *out) {
@@ -108,12 +97,12 @@ ROUTINE void discretise(const continuous *m, const series *s, double interval, t
     sum_series(s, h, &f);
     if (SPARSE) memset(out, 0, sizeof *out);
     for (int k = 0;; k++, h *= 2) {
-        transition_matrix(m, &f, out->E);
+        transition_matrix(m, &f, out->phi_minus_I);
         if (k == halvings) break;
-        double_interval(out->E, h, &f);
+        double_interval(out->phi_minus_I, h, &f);
     }
     noise_covariance(m, &f, interval, out->Q);
-    EACH(i, STATES) if (SAMPLED[i]) out->E[i][i] = constant(-1);
+    EACH(i, STATES) if (SAMPLED[i]) out->phi_minus_I[i][i] = constant(-1);
     EACH(c, CHANNELS) EACH(i, STATES) {
         out->step[c][i] = f.column[SEEDS + c][i];
         out->ramp[c][i] = f.column[SEEDS + CHANNELS + c][i];

@@ -3,7 +3,10 @@
  * Whatever its hold and delay, a channel acts through three neighbouring samples. The filter's step is linear
  * in them, so its response to a unit sample is that sample's weight.
  */
-enum { INPUT_COUNT = {{ inputs }}, MOST_TAPS = 3 * CHANNELS };
+#pragma once
+#include "filter.h"
+
+enum { MOST_TAPS = 3 * CHANNELS };
 
 typedef struct {
     int count, input[ROOM(MOST_TAPS)];
@@ -11,11 +14,11 @@ typedef struct {
     dual state[ROOM(MOST_TAPS)][STATES], output[ROOM(MOST_TAPS)][OUTPUTS];
 } taps;
 
-/* `s` is the series of design d, and `quiet` is [history][INPUT_COUNT] zeros, which are left as they were. */
-ROUTINE int find_taps(const design *d, series *s, filter *f, double dt, const int *linear, double *quiet,
+/* `s` is the series of d's model, and `quiet` is [history][INPUTS] zeros, which are left as they were. */
+ROUTINE int find_taps(const steady_filter *d, series *s, filter *f, double dt, const int *linear, double *quiet,
                       int64_t history, taps *out) {
-    const sg_run run = {.samples = history, .dt = dt, .u = {quiet, 8 * INPUT_COUNT, 8, SG_FLOAT64}};
-    const design *owner = d;
+    const sg_run run = {.samples = history, .dt = dt, .u = {quiet, 8 * INPUTS, 8, SG_FLOAT64}};
+    const steady_filter *owner = d;
     const int64_t now = history - 1;
     attach(f, d, s, &owner, &run, linear);
     out->count = 0;
@@ -27,7 +30,7 @@ ROUTINE int find_taps(const design *d, series *s, filter *f, double dt, const in
             EACH(k, out->count) known |= out->input[k] == CHANNEL_INPUT[c] && out->age[k] == age;
             if (known) continue;
             const int k = out->count++;
-            double *unit = &quiet[(now - age) * INPUT_COUNT + CHANNEL_INPUT[c]];
+            double *unit = &quiet[(now - age) * INPUTS + CHANNEL_INPUT[c]];
             out->input[k] = CHANNEL_INPUT[c], out->age[k] = age;
             *unit = 1;
             EACH(i, STATES) out->state[k][i] = ZERO;

@@ -1,4 +1,5 @@
 /* ---- Vector lanes ---- */
+#pragma once
 
 #if defined(__AVX512F__)
 #define LANES 8
@@ -34,6 +35,8 @@ typedef vec dual;
 INLINE dual constant(double value) { return (dual){value}; }
 INLINE vec slopes(dual a) { return (vec)((mask)a & ~(mask){-1}); }
 INLINE dual pack(double value, vec d) { d[0] = value; return d; }
+/* The printed formulas name a dual's two parts: x is its value and d_x its derivatives. */
+#define UNPACK(x, from) const vec d_##x = (from); const double x = d_##x[0]
 INLINE dual mul(dual a, dual b) { return a * b[0] + slopes(b) * a[0]; }
 INLINE dual reciprocal(dual a) { const double r = 1 / a[0]; return pack(r, a * -r * r); }
 INLINE dual root(dual a) { const double r = sqrt(a[0]); return r > 0 ? pack(r, a * (0.5 / r)) : ZERO; }

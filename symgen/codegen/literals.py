@@ -1,16 +1,12 @@
-"""Numbers and descriptions as C text."""
+"""Numbers and arrays as C text."""
 
 import math
 import textwrap
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from symgen.codegen.printer import comment
 from symgen.errors import SpecError
-from symgen.export.folder import mark
-from symgen.spec.schema import Spec
 
 WIDTH = 110
 
@@ -41,12 +37,3 @@ def initialiser(values: Any, real: str = "double") -> str:
 def definition(values: np.ndarray) -> str:
     """What follows an array's name: its sizes and its contents."""
     return "".join(f"[{size or 1}]" for size in values.shape) + f" = {initialiser(values)}"
-
-
-def banner(spec: Spec, summary: Iterable[str], command: str) -> dict[str, Any]:
-    """The holes of a file's opening comment."""
-    return {
-        "title": comment(f"{spec.name}: {spec.description}" if spec.description else spec.name),
-        "summary": [comment(line) for line in summary],
-        "mark": mark(command),
-    }

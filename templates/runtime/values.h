@@ -1,4 +1,6 @@
 /* ---- The model's numbers, for callers ---- */
+#pragma once
+#include "model.h"
 
 /* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
 ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,

@@ -2,6 +2,9 @@
  *
  * The directions are the free parameters, then the run's offsets, then its initial state.
  */
+#pragma once
+#include "filter.h"
+
 enum {
     GROUPS = (PARAMETERS + OUTPUTS + STATES + PER_GROUP - 1) / PER_GROUP,
     PLACES = GROUPS * LANES,
@@ -17,7 +20,7 @@ typedef struct {
     table gram;                         /* residuals and their derivatives, weighted */
     table variances;                    /* dS dS' / S^2 */
     table spread;                       /* for IPI, the covariance of the gradient */
-    vec misfit[GROUPS], volume[GROUPS]; /* eta^2 dS / S^2 and dS / S */
+    vec d_quadratic[GROUPS], d_log_det[GROUPS]; /* eta^2 dS / S^2 and dS / S */
     double squares, logarithms;         /* eta^2 / S and log S */
     double count, windows;
     double peak;                        /* about the largest eta^2 / S, and its sample */
@@ -32,9 +35,9 @@ INLINE void note_loudest(sums *s, double power, int64_t i) {
 typedef struct {
     const sg_problem *problem;
     sg_run run;
-    design designs[GROUPS];
+    steady_filter steady[GROUPS];
     int parameters, groups, first_group;
-    int locating;                       /* only the initial state is wanted, so earlier groups rest */
+    int start_only;                       /* only the initial state is wanted, so earlier groups rest */
     int64_t memory;
     int complete;                       /* the steady filter serves the whole run */
     int estimated;                      /* the initial state is among the directions */
@@ -49,7 +52,7 @@ typedef struct {
     sums sums;
     filter filters[GROUPS];
     series series;
-    const design *owner;
+    const steady_filter *owner;
     dual rows[GROUPS][MAX_ROWS], variances[GROUPS][MAX_ROWS];
     double weights[MAX_ROWS];
     int status;
@@ -66,7 +69,7 @@ INLINE dual start_of(const task *t, int i, int g) {
 
 ROUTINE void clear_sums(sums *s, int groups) {
     EACH(i, groups * LANES) EACH(g, groups) s->gram[i][g] = s->variances[i][g] = s->spread[i][g] = ZERO;
-    EACH(g, groups) s->misfit[g] = s->volume[g] = ZERO;
+    EACH(g, groups) s->d_quadratic[g] = s->d_log_det[g] = ZERO;
     s->squares = s->logarithms = s->count = s->windows = s->peak = 0, s->loudest = 0;
 }
 
@@ -87,12 +90,12 @@ ROUTINE void add_products(const task *t, table total, const dual *left, const du
 
 /* Add what depends on S alone, for `count` samples of the steady filter. */
 ROUTINE void add_steady_variances(const task *t, sums *s, int j, double count, double squares) {
-    const double inverse = 1 / t->designs[0].S[j][0];
+    const double inverse = 1 / t->steady[0].S[j][0];
     dual relative[GROUPS];
     squares += count * rounding_of(t, j);
     EACH(g, t->groups) {
-        relative[g] = t->designs[g].S[j] * inverse;
-        s->volume[g] += count * relative[g], s->misfit[g] += squares * inverse * relative[g];
+        relative[g] = t->steady[g].S[j] * inverse;
+        s->d_log_det[g] += count * relative[g], s->d_quadratic[g] += squares * inverse * relative[g];
     }
     add_products(t, s->variances, relative, relative, 1, &count, 1);
     s->count += count, s->squares += squares * inverse, s->logarithms += count * t->log_variance[j];
@@ -104,7 +107,7 @@ ROUTINE int look_ahead(const task *t, filter *f, int64_t i, dual *rows, double *
     int count = 0;
     memcpy(x, f->x, sizeof x);
     EACH(h, t->window) {
-        if (h) advance(f, transition_after(f, i + h - 1), i + h - 1, x);
+        if (h) time_update(f, i + h - 1, 1, x, NULL);
         EACH(j, OUTPUTS) {
             if (h >= t->horizons[j]) continue;
             const dual error = residual(f, j, i + h, x);
@@ -119,13 +122,13 @@ ROUTINE int look_ahead(const task *t, filter *f, int64_t i, dual *rows, double *
  * only if `counted`. Returns the number of rows that it left for add_products. */
 ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t to, int steady, int counted) {
     filter *f = &w->filters[g];
-    const design *d = f->design;
+    const steady_filter *d = f->steady;
     const sg_run *run = &t->run;
     const int leader = counted && g == t->first_group;
     sums *s = &w->sums;
-    dual x[STATES], gain[STATES];
+    dual x[STATES];
     matrix P;
-    vec misfit = ZERO, volume = ZERO;
+    vec d_quadratic = ZERO, d_log_det = ZERO;
     double squares[OUTPUTS] = {0}, seen[OUTPUTS] = {0}, product = 1;
     int rows = 0;
     memcpy(x, f->x, sizeof x);
@@ -141,15 +144,14 @@ ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t 
             dual eta = residual(f, j, i, x), S = d->S[j];
             double inverse = 0;
             if (!isnan(sample(&run->y, i, j))) {
-                if (!steady) S = measure(&d->model, j, sample_noise(f, j, i), P, gain);
+                S = measurement_update(d, j, eta, sample_noise(f, j, i), steady, x, P);
                 if (!(S[0] > 0)) w->status = SG_NO_VARIANCE, w->failed = i;
                 inverse = 1 / S[0];
-                SMALL EACH(k, STATES) x[k] += mul(steady ? d->K[j][k] : gain[k], eta);
                 const double square = eta[0] * eta[0], power = (square + rounding_of(t, j)) * inverse;
                 squares[j] += steady ? square : power;
                 if (leader) note_loudest(s, power, i);
                 if (!steady) {
-                    volume += S * inverse, misfit += S * inverse * power;
+                    d_log_det += S * inverse, d_quadratic += S * inverse * power;
                     product *= S[0] / d->S[j][0];
                     seen[j] += 1;
                     if (leader && (product > 1e100 || product < 1e-100)) s->logarithms += log(product), product = 1;
@@ -161,13 +163,11 @@ ROUTINE int filter_block(const task *t, worker *w, int g, int64_t from, int64_t 
             w->weights[rows++] = inverse;
         }
         if (left == 1) break;
-        const transition *over = transition_after(f, i);
-        advance(f, over, i, x);
-        if (!steady) propagate(over->E, over->Q, P);
+        time_update(f, i, steady, x, P);
     }
     memcpy(f->x, x, sizeof x);
     if (!steady) memcpy(f->P, P, sizeof P);
-    if (counted && !steady) s->misfit[g] += misfit, s->volume[g] += volume;
+    if (counted && !steady) s->d_quadratic[g] += d_quadratic, s->d_log_det[g] += d_log_det;
     EACH(j, leader ? OUTPUTS : 0) {
         if (steady) add_steady_variances(t, s, j, (double)(to - from), squares[j]);
         else s->squares += squares[j], s->count += seen[j], s->logarithms += seen[j] * t->log_variance[j];
@@ -209,30 +209,28 @@ ROUTINE void start_filters(const task *t, worker *w, int at_start) {
         filter *f = &w->filters[g];
         EACH(i, STATES) f->x[i] = at_start ? start_of(t, i, g) : ZERO;
         EACH(j, OUTPUTS) f->offset[j] = offset_of(t, j, g);
-        initial_covariance(f->design, at_start && !t->horizons ? t->problem->initial : SG_PREDICTOR, f->P);
+        initial_covariance(f->steady, at_start && !t->horizons ? t->problem->initial : SG_PREDICTOR, f->P);
     }
 }
 
 /* The sample by which a varying filter that starts at `from` has forgotten its state; at most `last`. */
 ROUTINE int64_t forgotten_by(const task *t, worker *w, int64_t from, int64_t last) {
     filter *f = &w->filters[0];
-    dual x[STATES], moved[STATES], gain[STATES];
+    dual x[STATES];
     double peak[STATES] = {0};
     EACH(k, STATES) x[k] = constant(1 + k / 7.0);
-    initial_covariance(f->design, SG_PREDICTOR, f->P);
+    initial_covariance(f->steady, SG_PREDICTOR, f->P);
     for (int64_t i = from; i + 1 < last && !stopped(t); i++) {
         int alive = 0;
         EACH(j, OUTPUTS) {
             if (isnan(sample(&t->run.y, i, j))) continue;
-            const dual seen = observe(&f->design->model, j, x);
-            measure(&f->design->model, j, sample_noise(f, j, i), f->P, gain);
-            EACH(k, STATES) x[k] -= gain[k] * seen[0];
+            measurement_update(f->steady, j, -observe(&f->steady->model, j, x), sample_noise(f, j, i), 0, x, f->P);
         }
         const transition *over = transition_after(f, i);
-        change_over(over->E, x, moved);
-        propagate(over->E, over->Q, f->P);
+        predict_state(over->phi_minus_I, x); /* with no input, as only the start's own trace is followed */
+        predict_covariance(over->phi_minus_I, over->Q, f->P);
         EACH(k, STATES) {
-            const double size = fabs((x[k] += moved[k])[0]);
+            const double size = fabs(x[k][0]);
             peak[k] = MAX(peak[k], size);
             alive |= !(size <= 1e-21 * peak[k]);
         }

@@ -1,6 +1,8 @@
-/* ---- From the design to the difference form, and from its sums back to the directions ---- */
+/* ---- From the steady filter to the difference form, and from its sums back to the directions ---- */
+#pragma once
+#include "lanes.h"
 
-/* Polynomials in q, from q^0 up. `row` maps a state vector v to the numerator H adj(q I - E) v. */
+/* Polynomials in q, from q^0 up. `row` maps a state vector v to the numerator H adj(z I - Phi) v. */
 typedef struct {
     dual a[STATES + 1], row[STATES][STATES], k[STATES];
     dual b[ROOM(CHANNELS)][STATES], tap[ROOM(TAPS)], shift[STATES];
@@ -16,14 +18,14 @@ INLINE void numerator(const polynomials *p, const dual *v, dual *out) {
 
 /* The denominator and `row`, block by block. Returns how badly Cayley-Hamilton fails through rounding,
  * along the vectors that feed the states: the gain and the inputs' steps. */
-ROUTINE double adjugate_rows(const design *d, polynomials *p) {
+ROUTINE double adjugate_rows(const steady_filter *d, polynomials *p) {
     double error = 0;
     p->a[0] = constant(1);
     EACH(block, BLOCKS) {
         const int done = BLOCK_START[block], size = BLOCK_START[block + 1] - done, *state = BLOCK_STATES + done;
         dual alpha[STATES + 1], w[STATES], next[STATES];
         double terms[STATES];
-        characteristic(d->even.E, state, size, alpha);
+        characteristic(d->even.phi_minus_I, state, size, alpha);
         EACH(i, size) w[i] = d->model.H[0][state[i]];
         for (int j = size - 1; j >= 0; j--) {
             EACH(i, size) {
@@ -31,7 +33,7 @@ ROUTINE double adjugate_rows(const design *d, polynomials *p) {
                 next[i] = mul(alpha[j], d->model.H[0][state[i]]);
                 terms[i] = fabs(next[i][0]);
                 EACH(k, size) {
-                    const dual term = mul(w[k], d->even.E[state[k]][state[i]]);
+                    const dual term = mul(w[k], d->even.phi_minus_I[state[k]][state[i]]);
                     next[i] += term, terms[i] += fabs(term[0]);
                 }
             }
@@ -53,7 +55,7 @@ ROUTINE double adjugate_rows(const design *d, polynomials *p) {
 /* A channel acts through up to three samples of its input. Shifting the state by all but the oldest leaves
  * one filtered signal, and taps that go straight to the output. */
 ROUTINE void input_polynomials(const task *t, filter *f, int c, const dual *gain, polynomials *p) {
-    const design *d = f->design;
+    const steady_filter *d = f->steady;
     const int input = CHANNEL_INPUT[c], count = 2 + DELAYED[c], each = MAX(TAPS_EACH, 1);
     const double dt = t->run.dt, delay = d->model.delay[c][0];
     int64_t lag = (int64_t)(delay / dt) + 1;
@@ -85,11 +87,11 @@ ROUTINE void input_polynomials(const task *t, filter *f, int c, const dual *gain
 
 /* Returns 0 if the difference form would lose digits that the general filter keeps. */
 ROUTINE int difference_form(const task *t, filter *f, polynomials *p) {
-    const design *d = f->design;
+    const steady_filter *d = f->steady;
     dual gain[STATES];
     const double error = adjugate_rows(d, p);
-    change_over(d->even.E, d->K[0], gain);
-    EACH(i, STATES) gain[i] += d->K[0][i], p->shift[i] = ZERO;
+    EACH(i, STATES) gain[i] = d->K[0][i], p->shift[i] = ZERO;
+    predict_state(d->even.phi_minus_I, gain);
     numerator(p, gain, p->k);
     p->lag[0] = 0;
     EACH(c, CHANNELS) input_polynomials(t, f, c, gain, p);
@@ -102,7 +104,7 @@ ROUTINE void linearise(const task *t, const polynomials *all, predictor *out, du
         const polynomials *p = &all[g];
         dual start[STATES], xi[STATES], *row = J[g];
         const vec offset = slopes(offset_of(t, 0, g));
-        const double c0 = p->a[0][0] + p->k[0][0], share = c0 != 0 ? p->k[0][0] / c0 : 0;
+        const double c0 = p->a[0][0] + p->k[0][0], fraction = c0 != 0 ? p->k[0][0] / c0 : 0;
         EACH(i, STATES) start[i] = start_of(t, i, g) - p->shift[i];
         numerator(p, start, xi);
         EACH(j, STATES) {
@@ -110,7 +112,7 @@ ROUTINE void linearise(const task *t, const polynomials *all, predictor *out, du
             const double above = j + 1 < STATES ? p->k[j + 1][0] : 0;
             row[OF_Y * STATES + j] = p->a[j];
             row[OF_FIT * STATES + j] = NOISES ? -c : c;
-            row[OF_IMPULSE * STATES + j] = offset * (above - share * (p->a[j + 1][0] + above)) - xi[j];
+            row[OF_IMPULSE * STATES + j] = offset * (above - fraction * (p->a[j + 1][0] + above)) - xi[j];
             EACH(k, CHANNELS) row[(OF_U + k) * STATES + j] = -p->b[k][j];
             if (g) continue;
             out->c[j] = c[0], out->weight[OF_Y * STATES + j] = p->k[j][0];
@@ -134,7 +136,7 @@ ROUTINE void linearise(const task *t, const polynomials *all, predictor *out, du
 
 /* All products of regressors. State j + 1 is the increment of state j, so over any stretch
  * G[i+1][j] + G[i][j+1] + G[i+1][j+1] is the change in the product of states i and j. */
-ROUTINE void complete_gram(const moments *m, const front *first, const front *last, double windows,
+ROUTINE void complete_gram(const moments *m, const lane_states *first, const lane_states *last, double windows,
                            double G[REGRESSORS][REGRESSORS]) {
 #define SET(i, j) G[j][i] = G[i][j]
 #define GROWTH(i, j) (last->z[i][0] * last->z[j][0] - first->z[i][0] * first->z[j][0])
@@ -209,18 +211,18 @@ ROUTINE void add_quadratic(const task *t, table total, dual rows[GROUPS][REGRESS
 ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t from, int64_t to) {
     const int lags = t->window;
     const int64_t end = MIN(to, t->run.samples - lags + 1), head = from ? from : MIN(end, t->memory);
-    const double S = t->designs[0].S[0][0], weight = t->horizons ? 1 : 1 / S;
+    const double S = t->steady[0].S[0][0], weight = t->horizons ? 1 : 1 / S;
     predictor p;
     dual J[GROUPS][REGRESSORS], L[GROUPS][REGRESSORS], Z[GROUPS][REGRESSORS];
     moments m;
-    front first, last;
+    lane_states first, last;
     linearise(t, forms, &p, J);
     memset(&m, 0, sizeof m), memset(&first, 0, sizeof first);
-    if (from) coast(&p, &t->run, from - t->memory, 0, t->memory, &first, NULL, NULL);
+    if (from) filter_only(&p, &t->run, from - t->memory, 0, t->memory, &first, NULL, NULL);
     else first.z[ORDER - 1] += 1;
     if (t->run.residuals) {
         last = first;
-        coast(&p, &t->run, from, 0, to - from, &last, NULL, t->run.residuals + from);
+        filter_only(&p, &t->run, from, 0, to - from, &last, NULL, t->run.residuals + from);
         for (int64_t i = from; i < to; i++) t->run.residuals[i] *= sqrt(1 / S);
     }
     if (lags > 1) index_head(&p, &t->run, from, 0, 0, &first, &m, NULL);
@@ -230,7 +232,7 @@ ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t 
     if (!sweep(t, lags > 1 ? index_body : likelihood_body, &p, head, end, &last, &m)) return 0;
 
     /* X[k] sums the regressors times eta[k], and r[a][b] sums eta[a] eta[b]. */
-    double G[REGRESSORS][REGRESSORS], X[STATES][REGRESSORS], r[STATES][STATES] = {{ '{{0}}' }}, psi[STATES];
+    double G[REGRESSORS][REGRESSORS], X[STATES][REGRESSORS], r[STATES][STATES] = {{0}}, psi[STATES];
     complete_gram(&m, &first, &last, (double)(end - from), G);
     EACH(k, lags) r[0][k] = r[k][0] = total_of(m.lagged[k]);
     if (!well_rounded(&p, G, r[0][0])) return 0;
@@ -242,12 +244,11 @@ ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t 
         EACH(i, REGRESSORS)
             X[k][i] -= (i < ORDER ? last.z[i][0] : 1) * last.ahead[k][0] - (i < ORDER ? first.z[i][0] : 1) * first.ahead[k][0];
     }
-    dual x[STATES], moved[STATES];
-    memcpy(x, t->designs[0].K[0], sizeof x);
+    dual x[STATES];
+    memcpy(x, t->steady[0].K[0], sizeof x);
     EACH(k, lags) {
-        psi[k] = k ? observe(&t->designs[0].model, 0, x)[0] : 1;
-        change_over(t->designs[0].even.E, x, moved);
-        EACH(i, STATES) x[i] += moved[i];
+        psi[k] = k ? observe(&t->steady[0].model, 0, x)[0] : 1;
+        predict_state(t->steady[0].even.phi_minus_I, x);
     }
 
     dual U[STATES][GROUPS][REGRESSORS], slope[GROUPS], unit[GROUPS]; /* the gradient is the sum of U[k] X[k] */
@@ -274,7 +275,7 @@ ROUTINE int lane_sums(const task *t, const polynomials *forms, sums *s, int64_t 
     /* The gradient sums eta times something that the past fixes: Z times the regressors, plus earlier etas. */
     const double variance = innovations / (double)(to - from), earlier = variance * variance * (double)(end - from);
     s->windows += (double)(end - from);
-    if (t->locating) return 1;
+    if (t->start_only) return 1;
     memcpy(Z, U[0], sizeof Z);
     for (int k = 1; k < lags; k++) {
         EACH(g, t->groups) {

@@ -1,4 +1,6 @@
 /* ---- Reading a run ---- */
+#pragma once
+#include "vector.h"
 
 INLINE double sample(const sg_series *s, int64_t i, int column) {
     const void *at = (const char *)s->data + i * s->row + column * s->column;
