@@ -56,6 +56,23 @@ def test_kernel_agrees_with_sympy_beyond_one_section(name):
     assert found.Phi_star @ found.M == pytest.approx(found.M @ found.Phi_d, abs=1e-11)
 
 
+def test_many_zeros_are_shown_in_the_form_that_is_fitted():
+    from scipy.linalg import expm
+    from scipy.signal import tf2ss
+
+    model, bottom, top = symgen.tf(poles=5, zeros=4), np.poly([-1, -2, -3, -4, -5]), [1, 2, 3, 4, 5]
+    theta = {f"a{k}": bottom[5 - k] for k in range(5)} | {f"c{k}": top[4 - k] for k in range(5)}
+    theta |= {"Q": 1, "R_d": 0.1}
+    found, exact = model.discretize(theta, 0.2), model.derive().evaluate(theta, 0.2, digits=30).at
+    fitted = model.kernel.continuous(model.kernel.vector(theta), 0.2)
+    assert np.array_equal(found.F, fitted.F) and found.F[:, 0] == pytest.approx(-bottom[1:])
+    for key in "F", "Gamma", "Phi_d", "Q_d", "M", "Phi_star", "L_star":
+        wanted = np.array(getattr(exact, key).tolist(), complex).real.squeeze()
+        assert getattr(found, key) == pytest.approx(wanted, abs=1e-9 * np.abs(wanted).max()), key
+    A, B, C, _ = tf2ss(top, bottom)
+    assert found.M @ found.Gamma == pytest.approx([(C @ expm(A * 0.2 * k) @ B).item() for k in range(5)])
+
+
 def test_joint_gain_of_several_outputs():
     from scipy.linalg import solve_discrete_are
 
@@ -70,6 +87,18 @@ def test_joint_gain_of_several_outputs():
     assert family.model.kernel.facts.indices == [2, 2]
     assert found.innovation_variance == pytest.approx(S, rel=1e-9)
     assert found.K_star == pytest.approx(M @ P @ system.C.T @ np.linalg.inv(S), rel=1e-8)
+
+
+def test_the_printed_filter_is_the_one_that_runs(tmp_path):
+    model = symgen.load("second_order")
+    source = kernel_source(model.derive(), ["star"])
+    right = model.discretize(THETA, 0.1)
+    wrong = source.replace("const vec d_S = d_P11 + d_R;", "const vec d_S = d_P11 + 2*d_R;")
+    (tmp_path / "k.so").write_bytes(compiler.compiled(self_contained(wrong), compiler.command(False)))
+    kernel, library = Kernel(model.spec), build.interface().dlopen(str(tmp_path / "k.so"))
+    kernel.library = lambda part="fit": library if part == "star" else model.kernel.library()
+    gain = kernel.discretize(kernel.vector(THETA), 0.1)["K_star"]
+    assert gain[0] == pytest.approx(right.K_star) and gain[-1] == pytest.approx(2 * right.d["R_d"].K_star)
 
 
 def test_the_c_follows_the_derivation(tmp_path):
@@ -128,6 +157,10 @@ def test_users_text_stays_text():
 def test_high_order_and_coupled_models_can_be_read():
     coupled = spec({"p": "(w - q)/(s + a)", "q": "p/(s + b)", "y": "q + v"}, {"w": "1", "v": "1"}, "a b")
     assert "entry (1, 2) of exp(F T)" in str(coupled.derive())
+    derivation = symgen.tf(poles=8, zeros=2).derive()
+    brief, full = derivation.format(), derivation.format(full=True)
+    assert brief.count("\n") < 50 and "Phi_d = exp(F T)" in brief and "d(q88) = " in full
+    assert brief.split("Discrete model")[0] == full.split("Fundamental functions")[0]
     assert "sum over the roots" in symgen.tf(poles=12, zeros=2).derive().format("latex")
 
 

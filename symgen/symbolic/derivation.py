@@ -13,11 +13,12 @@ from symgen.spec.identifiability import ridges
 from symgen.spec.schema import Spec
 from symgen.symbolic.continuous import derived_quantities, realise
 from symgen.symbolic.discrete import Discrete, discretise
-from symgen.symbolic.display import Line, document, lines
+from symgen.symbolic.display import Line, document, entries, opening, summary
 from symgen.symbolic.star import Star, standard_form
 from symgen.symbolic.steps import Steps, differential, total_differential
 from symgen.symbolic.structure import examine
 
+LISTED_STATES = 3  # a larger model's discrete form is summarised
 STAGES = {
     "continuous": ("F", "B", "Gamma", "H", "D"),
     "discrete": ("phi", "Phi_d", "Q_d"),
@@ -135,13 +136,17 @@ class Derivation(_Matrices):
             view.digits = digits
         return SimpleNamespace(at=views.pop(""), d=views)
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, full: bool = False) -> Iterator[Line]:
         """The derivation for a reader, before it takes a format."""
-        return lines(self.spec, self.steps, self.continuous, self.discrete, self.star, self.identifiability)
+        yield from opening(self.spec, self.steps, self.continuous, self.identifiability)
+        if self.facts.states > LISTED_STATES and not full:
+            yield from summary(self.discrete, self.facts.indices)
+        else:
+            yield from entries(self.steps, self.continuous, self.discrete, self.star)
 
-    def format(self, style: str = "text") -> str:
-        """The derivation for a reader, as "text", "markdown" or "latex"."""
-        return document(self.lines(), style)
+    def format(self, style: str = "text", full: bool = False) -> str:
+        """The derivation as "text", "markdown" or "latex". `full` lists every entry of a large model too."""
+        return document(self.lines(full), style)
 
     def __str__(self) -> str:
         return self.format("text")

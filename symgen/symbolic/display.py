@@ -39,9 +39,9 @@ def _matrix(name: str, matrix: sp.Matrix) -> Iterator[Line]:
         yield _equal(name, sp.ImmutableMatrix(matrix))
 
 
-def _spelled_out(steps: Steps, discrete: Discrete, expr: sp.Expr, topics: tuple[str, ...]) -> sp.Expr:
+def _spelled_out(steps: Steps, discrete: Discrete, step: sp.Symbol, topics: tuple[str, ...]) -> sp.Expr:
     """For a lone section of order 1 or 2, a step once more in the closed form of (18) or (25)."""
-    block = discrete.blocks[0]
+    block, expr = discrete.blocks[0], steps.formula(step)
     if len(discrete.blocks) > 1 or not block.named:
         return expr
     while inner := [
@@ -53,19 +53,24 @@ def _spelled_out(steps: Steps, discrete: Discrete, expr: sp.Expr, topics: tuple[
     return sp.factor(expr)
 
 
-def lines(
-    spec: Spec, steps: Steps, model: Continuous, discrete: Discrete, star: Star, ridges: list[str]
-) -> Iterator[Line]:
-    def listing(topic: str, *spelled: str) -> Iterator[Line]:
-        symbols = [x for x, of in steps.topic_of.items() if of == topic]
-        for symbol in [x for x in discrete.phi if x in symbols] if topic == "phi" else symbols:
-            if symbol in steps.descriptions:
-                yield _equal(symbol, words=steps.descriptions[symbol])
-            else:
-                formula = steps.formula(symbol)
-                again = _spelled_out(steps, discrete, formula, spelled) if spelled else formula
-                yield _equal(symbol, formula, again if symbol in {*discrete.phi, *star.Phi_star} else formula)
+def _listing(steps: Steps, topic: str, again: dict[sp.Symbol, sp.Expr] | None = None) -> Iterator[Line]:
+    """The steps of one topic. `again` has a second form of some."""
+    for symbol in (x for x, of in steps.topic_of.items() if of == topic):
+        if symbol in steps.descriptions:
+            yield _equal(symbol, words=steps.descriptions[symbol])
+        else:
+            yield _equal(symbol, steps.formula(symbol), (again or {}).get(symbol, symbol))
 
+
+def _denominators(discrete: Discrete) -> Iterator[Line]:
+    for block in discrete.blocks:
+        if block.a is not None:
+            terms = (a * sp.Symbol("s") ** k for k, a in enumerate([*block.a, 1]))
+            yield _equal(f"A{block.label}", sp.Add(*terms))
+
+
+def opening(spec: Spec, steps: Steps, model: Continuous, ridges: list[str]) -> Iterator[Line]:
+    """The model as it was written, what data can tell of it, and its state-space form."""
     yield Line("title", spec.name)
     if spec.description:
         yield Line("words", spec.description)
@@ -82,7 +87,7 @@ def lines(
     yield Line("heading", "Continuous model (15), (16)")
     inputs = (" + B u", " + D u") if model.channels else ("", "")
     yield Line("words", f"dx/dt = F x{inputs[0]} + Gamma w and y = H x{inputs[1]} + v, where var v = R.")
-    yield from listing("continuous")
+    yield from _listing(steps, "continuous")
     for name in ("F", "B", "Gamma", "H", "D"):
         yield from _matrix(name, getattr(model, name))
     yield from _matrix("intensity", sp.Matrix([model.intensities]))
@@ -90,31 +95,60 @@ def lines(
     for k, channel in enumerate(model.channels, 1):
         yield _equal(f"delay{k}", channel.delay, words=f"on input {channel.name}, column {k} of B and D")
 
+
+def summary(discrete: Discrete, indices: list[int]) -> Iterator[Line]:
+    """The discrete model as whole matrices, for when its entries are too many to read."""
+    yield Line("heading", "Discrete model (17) to (25)")
+    yield Line("words", "Over an interval T, x gains noise of covariance Q_d and is multiplied by Phi_d.")
+    yield _equal("Phi_d", words="exp(F T)")
+    yield _equal("Q_d", words="the integral over 0..T of exp(F t) Gamma diag(intensity) Gamma' exp(F t)'")
+    yield _equal("L_d", words="the lower triangular factor of Q_d")
+    if denominators := list(_denominators(discrete)):
+        yield Line("words", "For a section in observable form, entry k of the last column of Phi_d, from 0, is the sum "
+                   "over the roots p of its denominator A of p^k exp(p T) / A'(p).")  # fmt: skip
+        yield from denominators
+    if discrete.Phi_d != discrete.phi:
+        yield Line(
+            "words",
+            "A state that carries one sample's noise has 0 in Phi_d, and that noise's variance in Q_d.",
+        )
+    counts = ", ".join(map(str, indices))
+    yield Line(
+        "words", f"The standard observable form lists the next predictions of each output ({counts} of them)."
+    )
+    yield _equal("M", words="the rows H Phi_d^k of each output, for k below that number")
+    yield _equal("Phi_star", words="the companion matrix for which Phi_star M = M Phi_d")
+    yield _equal("L_star", words="M L_d")
+    yield Line("words", "For every entry and its derivative, run symgen derive with --full.")
+
+
+def entries(steps: Steps, model: Continuous, discrete: Discrete, star: Star) -> Iterator[Line]:
+    """Every step of the discrete model, and then every step's derivative."""
     yield Line("heading", "Fundamental functions (11), (19)")
-    for block in discrete.blocks:
-        if block.a is not None:
-            yield _equal(
-                f"A{block.label}", sp.Add(*(a * sp.Symbol("s") ** k for k, a in enumerate([*block.a, 1])))
-            )
+    yield from _denominators(discrete)
     yield Line("words", "hk is derivative k of the impulse response of 1/A, at the sampling interval. The kernel "
                "sums its series, so repeated poles and short intervals lose no digits.")  # fmt: skip
-    yield from listing("functions")
+    yield from _listing(steps, "functions")
     yield Line("heading", "Transition matrix (17), (18)")
-    yield from listing("phi", "phi", "functions")
+    for symbol in (x for x in discrete.phi if steps.topic_of.get(x) == "phi"):
+        yield _equal(
+            symbol, steps.formula(symbol), _spelled_out(steps, discrete, symbol, ("phi", "functions"))
+        )
     yield from _matrix("Phi_d", discrete.Phi_d)
     yield Line("heading", "Process noise (21), (22)")
-    yield from listing("gram")
-    yield from listing("Q_d")
+    yield from _listing(steps, "gram")
+    yield from _listing(steps, "Q_d")
     yield from _matrix("Q_d", discrete.Q_d)
     yield Line("heading", "Its triangular factor (23)")
-    yield from listing("L_d")
+    yield from _listing(steps, "L_d")
     yield from _matrix("L_d", star.L_d)
     yield Line("heading", "Standard observable form (25)")
     yield Line(
         "words",
         "x_star = M x lists the next predictions of each output. Phi_star M = M Phi_d and L_star = M L_d.",
     )
-    yield from listing("star", "star")
+    closed = {x: _spelled_out(steps, discrete, x, ("star",)) for x in star.Phi_star.free_symbols}
+    yield from _listing(steps, "star", closed)
     for name in ("M", "Phi_star", "L_star", "H_star"):
         yield from _matrix(name, getattr(star, name))
 
