@@ -1,12 +1,13 @@
 """Rewrite a spec's equations so that realising each one on its own wastes no state."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from symgen.errors import SpecError
 from symgen.spec.expression import parse
 from symgen.spec.schema import Spec
-from symgen.symbolic.rational import ONE, ZERO, Algebra, Term, common_bottom, degree, sharing
+from symgen.symbolic.rational import ONE, ZERO, Algebra, S, Term, common_bottom, degree, sharing
 
 Diagram = dict[str, list[Term]]
 
@@ -96,6 +97,33 @@ def _hoisted(algebra: Algebra, diagram: Diagram) -> Diagram:
     return hidden | {name: [replaced.get(term, term) for term in terms] for name, terms in diagram.items()}
 
 
+def _quiet_integrators(spec: Spec, algebra: Algebra, diagram: Diagram) -> Diagram:
+    """Give an integrator that no noise reaches states of its own, where it shares a section with noise.
+
+    Among noisy states, rounding gives it a variance of either sign, and the Riccati equation may have no solution.
+    """
+    noises = {noise.name for noise in spec.noises}
+    noisy = noises | {name for name in diagram if noises & _upstream(diagram, [name])}
+    hidden: Diagram = {}
+    replaced: dict[tuple[str, Term], list[Term]] = {}
+    for name, group in ((name, group) for name, terms in diagram.items() for group in sharing(terms)):
+        bottom, reached = common_bottom(group), common_bottom(t for t in group if t.source in noisy)
+        quiet = (S,) * (bottom.count(S) - reached.count(S))
+        if not (reached and quiet):
+            continue
+        signal, rest = f"integral {len(hidden) + 1}", tuple((Counter(bottom) - Counter(quiet)).elements())
+        for term in (term for term in group if term.bottom.count(S) > reached.count(S)):
+            top, plain = algebra.numerator([term], bottom), term._replace(gain=ONE, bottom=rest)
+            low, high = top[: len(quiet)], top[len(quiet) :]  # top / s^k = low / s^k + high
+            parts = [] if signal in hidden else [Term(bottom=rest, source=signal)]
+            replaced[name, term] = parts + [plain._replace(top=(high,))] * bool(high)
+            hidden.setdefault(signal, []).append(plain._replace(top=(low,), bottom=quiet))
+    return hidden | {
+        name: [part for term in terms for part in replaced.get((name, term), [term])]
+        for name, terms in diagram.items()
+    }
+
+
 def block_diagram(spec: Spec, algebra: Algebra) -> Diagram:
     """The terms of every signal that reaches an output."""
     diagram: Diagram = {}
@@ -108,4 +136,4 @@ def block_diagram(spec: Spec, algebra: Algebra) -> Diagram:
         if entry.name not in used:
             raise SpecError(f"input {entry.name} reaches no output")
     diagram = _undelayed_noise(spec, {name: terms for name, terms in diagram.items() if name in used})
-    return min(diagram, _hoisted(algebra, diagram), key=order)
+    return _quiet_integrators(spec, algebra, min(diagram, _hoisted(algebra, diagram), key=order))
