@@ -528,7 +528,7 @@ ROUTINE void standard_form(const continuous *model, standard *form) {
     form->Phi_star[7][7] = pack(f88, d_f88);
 }
 
-/* ---- The Kalman filter's time update ---- */
+/* ---- The Kalman filter's time update. A `wide` is a double that is repeated in every lane of a vector. ---- */
 
 /* (20): out = (Phi - I) x, which the state gains along with the inputs' effect: 368 operations */
 FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out) {

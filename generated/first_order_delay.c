@@ -119,7 +119,7 @@ ROUTINE void standard_form(const continuous *model, standard *form) {
     form->Phi_star[0][0] = pack(f11, d_f11);
 }
 
-/* ---- The Kalman filter's time update ---- */
+/* ---- The Kalman filter's time update. A `wide` is a double that is repeated in every lane of a vector. ---- */
 
 /* (20): out = (Phi - I) x, which the state gains along with the inputs' effect: 4 operations */
 FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out) {
@@ -130,14 +130,14 @@ FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out
 
 /* P <- Phi P Phi' + Q: 14 operations */
 FILTER_STEP void predict_covariance(const matrix phi_minus_I, const matrix Q, matrix P) {
-    UNPACK(phi11_minus_1, phi_minus_I[0][0]);
-    UNPACK(P11, P[0][0]);
-    UNPACK(Q11, Q[0][0]);
-    const double PhiP1 = P11 + P11*phi11_minus_1;
+    UNPACK_WIDE(phi11_minus_1, phi_minus_I[0][0]);
+    UNPACK_WIDE(P11, P[0][0]);
+    UNPACK_WIDE(Q11, Q[0][0]);
+    const wide PhiP1 = P11 + P11*phi11_minus_1;
     const vec d_PhiP1 = d_P11 + P11*d_phi11_minus_1 + d_P11*phi11_minus_1;
-    const double next_P1 = PhiP1 + Q11 + PhiP1*phi11_minus_1;
+    const wide next_P1 = PhiP1 + Q11 + PhiP1*phi11_minus_1;
     const vec d_next_P1 = d_PhiP1 + d_Q11 + PhiP1*d_phi11_minus_1 + d_PhiP1*phi11_minus_1;
-    P[0][0] = pack(next_P1, d_next_P1);
+    P[0][0] = pack_wide(next_P1, d_next_P1);
 }
 
 /* ---- Its measurement update, by output j ---- */
@@ -150,26 +150,26 @@ INLINE dual observe(const continuous *model, int j, const dual *x) {
 
 /* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S: 13 operations */
 FILTER_STEP dual update_covariance(const continuous *model, int j, dual variance, matrix P, dual *K) {
-    UNPACK(P11, P[0][0]);
-    UNPACK(R, variance);
-    const double S = P11 + R;
+    UNPACK_WIDE(P11, P[0][0]);
+    UNPACK_WIDE(R, variance);
+    const wide S = P11 + R;
     const vec d_S = d_P11 + d_R;
-    const double inverse_S = (1.0/S);
-    const double K1 = P11*inverse_S;
+    const wide inverse_S = (1.0/S);
+    const wide K1 = P11*inverse_S;
     const vec d_K1 = inverse_S*(d_P11 - K1*d_S);
-    const double next_P1 = P11 - K1*P11;
+    const wide next_P1 = P11 - K1*P11;
     const vec d_next_P1 = d_P11 - K1*d_P11 - P11*d_K1;
-    K[0] = pack(K1, d_K1);
-    P[0][0] = pack(next_P1, d_next_P1);
-    return pack(S, d_S);
+    K[0] = pack_wide(K1, d_K1);
+    P[0][0] = pack_wide(next_P1, d_next_P1);
+    return pack_wide(S, d_S);
 }
 
 /* x <- x + K eta: 6 operations */
 INLINE void update_state(const dual *K, dual innovation, dual *x) {
-    UNPACK(x1, x[0]);
-    UNPACK(K1, K[0]);
-    UNPACK(eta, innovation);
-    x[0] = pack(x1 + K1*eta, d_x1 + K1*d_eta + d_K1*eta);
+    UNPACK_WIDE(x1, x[0]);
+    UNPACK_WIDE(K1, K[0]);
+    UNPACK_WIDE(eta, innovation);
+    x[0] = pack_wide(x1 + K1*eta, d_x1 + K1*d_eta + d_K1*eta);
 }
 
 /* ---- The runtime, which is the same for every model and calls the functions above ---- */

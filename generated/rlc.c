@@ -150,7 +150,7 @@ ROUTINE void standard_form(const continuous *model, standard *form) {
     form->Phi_star[1][1] = pack(f22, d_f22);
 }
 
-/* ---- The Kalman filter's time update ---- */
+/* ---- The Kalman filter's time update. A `wide` is a double that is repeated in every lane of a vector. ---- */
 
 /* (20): out = (Phi - I) x, which the state gains along with the inputs' effect: 20 operations */
 FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out) {
@@ -166,33 +166,33 @@ FILTER_STEP void state_change(const matrix phi_minus_I, const dual *x, dual *out
 
 /* P <- Phi P Phi' + Q: 90 operations */
 FILTER_STEP void predict_covariance(const matrix phi_minus_I, const matrix Q, matrix P) {
-    UNPACK(phi11_minus_1, phi_minus_I[0][0]);
-    UNPACK(phi12, phi_minus_I[0][1]);
-    UNPACK(phi21, phi_minus_I[1][0]);
-    UNPACK(phi22_minus_1, phi_minus_I[1][1]);
-    UNPACK(P11, P[0][0]);
-    UNPACK(P21, P[1][0]);
-    UNPACK(P22, P[1][1]);
-    UNPACK(Q11, Q[0][0]);
-    UNPACK(Q21, Q[1][0]);
-    UNPACK(Q22, Q[1][1]);
-    const double PhiP11 = P11 + P11*phi11_minus_1 + P21*phi12;
+    UNPACK_WIDE(phi11_minus_1, phi_minus_I[0][0]);
+    UNPACK_WIDE(phi12, phi_minus_I[0][1]);
+    UNPACK_WIDE(phi21, phi_minus_I[1][0]);
+    UNPACK_WIDE(phi22_minus_1, phi_minus_I[1][1]);
+    UNPACK_WIDE(P11, P[0][0]);
+    UNPACK_WIDE(P21, P[1][0]);
+    UNPACK_WIDE(P22, P[1][1]);
+    UNPACK_WIDE(Q11, Q[0][0]);
+    UNPACK_WIDE(Q21, Q[1][0]);
+    UNPACK_WIDE(Q22, Q[1][1]);
+    const wide PhiP11 = P11 + P11*phi11_minus_1 + P21*phi12;
     const vec d_PhiP11 = d_P11 + P11*d_phi11_minus_1 + P21*d_phi12 + d_P11*phi11_minus_1 + d_P21*phi12;
-    const double PhiP12 = P21 + P21*phi11_minus_1 + P22*phi12;
+    const wide PhiP12 = P21 + P21*phi11_minus_1 + P22*phi12;
     const vec d_PhiP12 = d_P21 + P21*d_phi11_minus_1 + P22*d_phi12 + d_P21*phi11_minus_1 + d_P22*phi12;
-    const double next_P11 = PhiP11 + Q11 + PhiP11*phi11_minus_1 + PhiP12*phi12;
+    const wide next_P11 = PhiP11 + Q11 + PhiP11*phi11_minus_1 + PhiP12*phi12;
     const vec d_next_P11 = d_PhiP11 + d_Q11 + PhiP11*d_phi11_minus_1 + PhiP12*d_phi12 + d_PhiP11*phi11_minus_1 + d_PhiP12*phi12;
-    const double PhiP21 = P21 + P11*phi21 + P21*phi22_minus_1;
+    const wide PhiP21 = P21 + P11*phi21 + P21*phi22_minus_1;
     const vec d_PhiP21 = d_P21 + P11*d_phi21 + P21*d_phi22_minus_1 + d_P11*phi21 + d_P21*phi22_minus_1;
-    const double PhiP22 = P22 + P21*phi21 + P22*phi22_minus_1;
+    const wide PhiP22 = P22 + P21*phi21 + P22*phi22_minus_1;
     const vec d_PhiP22 = d_P22 + P21*d_phi21 + P22*d_phi22_minus_1 + d_P21*phi21 + d_P22*phi22_minus_1;
-    const double next_P21 = PhiP21 + Q21 + PhiP21*phi11_minus_1 + PhiP22*phi12;
+    const wide next_P21 = PhiP21 + Q21 + PhiP21*phi11_minus_1 + PhiP22*phi12;
     const vec d_next_P21 = d_PhiP21 + d_Q21 + PhiP21*d_phi11_minus_1 + PhiP22*d_phi12 + d_PhiP21*phi11_minus_1 + d_PhiP22*phi12;
-    const double next_P22 = PhiP22 + Q22 + PhiP21*phi21 + PhiP22*phi22_minus_1;
+    const wide next_P22 = PhiP22 + Q22 + PhiP21*phi21 + PhiP22*phi22_minus_1;
     const vec d_next_P22 = d_PhiP22 + d_Q22 + PhiP21*d_phi21 + PhiP22*d_phi22_minus_1 + d_PhiP21*phi21 + d_PhiP22*phi22_minus_1;
-    P[0][0] = pack(next_P11, d_next_P11);
-    P[1][0] = P[0][1] = pack(next_P21, d_next_P21);
-    P[1][1] = pack(next_P22, d_next_P22);
+    P[0][0] = pack_wide(next_P11, d_next_P11);
+    P[1][0] = P[0][1] = pack_wide(next_P21, d_next_P21);
+    P[1][1] = pack_wide(next_P22, d_next_P22);
 }
 
 /* ---- Its measurement update, by output j ---- */
@@ -205,40 +205,40 @@ INLINE dual observe(const continuous *model, int j, const dual *x) {
 
 /* S = H P H' + R,  K = P H' / S,  P <- P - K H P.  Returns S: 29 operations */
 FILTER_STEP dual update_covariance(const continuous *model, int j, dual variance, matrix P, dual *K) {
-    UNPACK(P11, P[0][0]);
-    UNPACK(P21, P[1][0]);
-    UNPACK(P22, P[1][1]);
-    UNPACK(R, variance);
-    const double S = P11 + R;
+    UNPACK_WIDE(P11, P[0][0]);
+    UNPACK_WIDE(P21, P[1][0]);
+    UNPACK_WIDE(P22, P[1][1]);
+    UNPACK_WIDE(R, variance);
+    const wide S = P11 + R;
     const vec d_S = d_P11 + d_R;
-    const double inverse_S = (1.0/S);
-    const double K1 = P11*inverse_S;
+    const wide inverse_S = (1.0/S);
+    const wide K1 = P11*inverse_S;
     const vec d_K1 = inverse_S*(d_P11 - K1*d_S);
-    const double K2 = P21*inverse_S;
+    const wide K2 = P21*inverse_S;
     const vec d_K2 = inverse_S*(d_P21 - K2*d_S);
-    const double next_P11 = P11 - K1*P11;
+    const wide next_P11 = P11 - K1*P11;
     const vec d_next_P11 = d_P11 - K1*d_P11 - P11*d_K1;
-    const double next_P21 = P21 - K2*P11;
+    const wide next_P21 = P21 - K2*P11;
     const vec d_next_P21 = d_P21 - K2*d_P11 - P11*d_K2;
-    const double next_P22 = P22 - K2*P21;
+    const wide next_P22 = P22 - K2*P21;
     const vec d_next_P22 = d_P22 - K2*d_P21 - P21*d_K2;
-    K[0] = pack(K1, d_K1);
-    K[1] = pack(K2, d_K2);
-    P[0][0] = pack(next_P11, d_next_P11);
-    P[1][0] = P[0][1] = pack(next_P21, d_next_P21);
-    P[1][1] = pack(next_P22, d_next_P22);
-    return pack(S, d_S);
+    K[0] = pack_wide(K1, d_K1);
+    K[1] = pack_wide(K2, d_K2);
+    P[0][0] = pack_wide(next_P11, d_next_P11);
+    P[1][0] = P[0][1] = pack_wide(next_P21, d_next_P21);
+    P[1][1] = pack_wide(next_P22, d_next_P22);
+    return pack_wide(S, d_S);
 }
 
 /* x <- x + K eta: 12 operations */
 INLINE void update_state(const dual *K, dual innovation, dual *x) {
-    UNPACK(x1, x[0]);
-    UNPACK(x2, x[1]);
-    UNPACK(K1, K[0]);
-    UNPACK(K2, K[1]);
-    UNPACK(eta, innovation);
-    x[0] = pack(x1 + K1*eta, d_x1 + K1*d_eta + d_K1*eta);
-    x[1] = pack(x2 + K2*eta, d_x2 + K2*d_eta + d_K2*eta);
+    UNPACK_WIDE(x1, x[0]);
+    UNPACK_WIDE(x2, x[1]);
+    UNPACK_WIDE(K1, K[0]);
+    UNPACK_WIDE(K2, K[1]);
+    UNPACK_WIDE(eta, innovation);
+    x[0] = pack_wide(x1 + K1*eta, d_x1 + K1*d_eta + d_K1*eta);
+    x[1] = pack_wide(x2 + K2*eta, d_x2 + K2*d_eta + d_K2*eta);
 }
 
 /* ---- The runtime, which is the same for every model and calls the functions above ---- */

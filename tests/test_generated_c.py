@@ -93,7 +93,9 @@ def test_models_share_a_folder_and_its_runtime_is_guarded(tmp_path):
 
 
 def test_parameters_may_have_names_that_c_or_the_filter_uses(tmp_path):
-    names = "int unix NAN M_PI STATES model theta x K P S P11 x1 R variance d_R cross1 pack vec out j T Q_d"
+    names = (
+        "int unix NAN M_PI STATES model theta x K P S P11 x1 R variance d_R cross1 pack vec wide out j T Q_d"
+    )
     gain = "(" + " + ".join(names.split()) + ")"
     equations = {"q": "w/(s + R)", "y": f"{gain}*q + v", "z": "K*P*q + e", "idle": "n"}
     table = {

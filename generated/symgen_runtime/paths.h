@@ -5,7 +5,6 @@
 /* ---- Filtering, prediction, smoothing and simulation of the first run of a problem ---- */
 #pragma once
 #include "filter.h"
-#include "values.h"
 
 typedef struct {
     series series;

@@ -16,7 +16,8 @@ INLINE_OPERATIONS = 80
 # What a variable of a printed function cannot be called: keywords, lower-case macros and what that code uses.
 _KNOWN_TO_C = (
     "alignas alignof asm bool constant constexpr dual errno fabs false functions i386 j linux math_errhandling "
-    "model nullptr pack pow sqrt static_assert sun T theta thread_local true typeof typeof_unqual unix vec"
+    "model nullptr pack pack_wide pow sqrt static_assert sun T theta thread_local true typeof typeof_unqual unix "
+    "vec wide"
 )
 _RESERVED = {*_KNOWN_TO_C.split(), *C99CodePrinter.reserved_words, *map(str, known_functions_C99.values())}
 _MACRO_LIKE = re.compile(r"[A-Z]{2}|^(_|M_|d_)")
@@ -100,11 +101,12 @@ def _c_names(wanted: Mapping[sp.Symbol, str], arguments: set[str]) -> dict[sp.Sy
 
 def routine(
     steps: Steps, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr],
-    aliases: Mapping[sp.Symbol, str] | None = None,
+    aliases: Mapping[sp.Symbol, str] | None = None, wide: bool = False,
 ) -> Routine:  # fmt: skip
     """Read duals from `inputs`, work the steps that lead on from them, and store duals in `outputs`.
 
-    The last of the outputs may be "return". `aliases` renames symbols.
+    The last of the outputs may be "return". `aliases` renames symbols. `wide` holds each value in every lane
+    of a vector, which suits long chains of plain arithmetic.
     """
     needed = steps.needed(outputs.values(), inputs.__contains__)
     used = sp.Tuple(*outputs.values(), *map(steps.formula, needed)).free_symbols
@@ -117,14 +119,15 @@ def routine(
         formulas.append(printer._print(expr) if expr != 0 else zero)
         return formulas[-1]
 
-    lines = [f"UNPACK({names[symbol]}, {inputs[symbol]});" for symbol in read]
+    kind, unpack, pack = ("wide", "UNPACK_WIDE", "pack_wide") if wide else ("double", "UNPACK", "pack")
+    lines = [f"{unpack}({names[symbol]}, {inputs[symbol]});" for symbol in read]
     for symbol in needed:
-        lines.append(f"const double {names[symbol]} = {printed(steps.formula(symbol))};")
+        lines.append(f"const {kind} {names[symbol]} = {printed(steps.formula(symbol))};")
         if steps.varies(symbol):
             lines.append(f"const vec d_{names[symbol]} = {printed(steps.change(symbol), 'ZERO')};")
     for place, expr in outputs.items():
         change = total_differential(expr, steps.varies)
-        dual = f"pack({printed(expr)}, {printed(change)})" if change != 0 else f"constant({printed(expr)})"
+        dual = f"{pack}({printed(expr)}, {printed(change)})" if change != 0 else f"constant({printed(expr)})"
         lines.append(f"{place}{' =' * (place != 'return')} {dual if expr != 0 else 'ZERO'};")
     operations = sum(len(re.findall(r"[*/]| [-+] ", formula)) for formula in formulas)
     return Routine("\n".join(lines) or "/* nothing to do */", operations)

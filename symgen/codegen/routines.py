@@ -130,7 +130,7 @@ def _filter(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[
             for name, found in update.found.items()
             for at, x in _entries(_WRITTEN[name], found, zeros=name == "K").items()
         }
-        return routine(update.steps, known | inputs, outputs)
+        return routine(update.steps, known | inputs, outputs, wide=True)
 
     H = derivation.continuous.H
     rows = [printed(kalman.update_covariance(H[j, :]), coefficients) for j in range(H.rows)]

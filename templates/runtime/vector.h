@@ -34,9 +34,20 @@ typedef vec dual;
 
 INLINE dual constant(double value) { return (dual){value}; }
 INLINE vec slopes(dual a) { return (vec)((mask)a & ~(mask){-1}); }
+#ifdef VALUES_ONLY /* for filtering and simulation alone: the compiler then drops every printed derivative */
+INLINE dual pack(double value, vec d) { (void)d; return constant(value); }
+#else
 INLINE dual pack(double value, vec d) { d[0] = value; return d; }
+#endif
+
 /* The printed formulas name a dual's two parts: x is its value and d_x its derivatives. */
 #define UNPACK(x, from) const vec d_##x = (from); const double x = d_##x[0]
+
+/* The same with the value in every lane, which spares a long chain of steps from spreading each one again. */
+typedef vec wide;
+#define UNPACK_WIDE(x, from) const vec d_##x = (from); const wide x = d_##x[0] - ZERO
+INLINE dual pack_wide(wide value, vec d) { return pack(value[0], d); }
+
 INLINE dual mul(dual a, dual b) { return a * b[0] + slopes(b) * a[0]; }
 INLINE dual reciprocal(dual a) { const double r = 1 / a[0]; return pack(r, a * -r * r); }
 INLINE dual root(dual a) { const double r = sqrt(a[0]); return r > 0 ? pack(r, a * (0.5 / r)) : ZERO; }
