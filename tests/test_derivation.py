@@ -89,6 +89,16 @@ def test_joint_gain_of_several_outputs():
     assert found.K_star == pytest.approx(M @ P @ system.C.T @ np.linalg.inv(S), rel=1e-8)
 
 
+def test_parameters_named_like_the_filters_steps_stay_parameters():
+    def discrete(gain, pole, level, noise):
+        equations = {"y": f"{gain}/(s^2 + s + {pole})*w + v"}
+        model = spec(equations, {"w": level, "v": noise}, f"{gain} {pole} {level} {noise}")
+        found = model.discretize({gain: 2, pole: 3, level: 0.5, noise: 0.1}, 0.1)
+        return np.array([found.K_star, *(slope.K_star for slope in found.d.values())])
+
+    assert discrete("K1", "S", "P11", "R") == pytest.approx(discrete("a", "b", "c", "e"), rel=1e-10)
+
+
 def test_the_printed_filter_is_the_one_that_runs(tmp_path):
     model = symgen.load("second_order")
     source = kernel_source(model.derive(), ["star"])

@@ -111,4 +111,4 @@ def test_feedthrough_with_many_zeros():
     found = model.objective(y, u=u, dt=0.1)(theta | {"R_d": 0.1})
     assert found.value == pytest.approx(-system.loglike(t, y, u, stationary=False), abs=1e-8)
     found = model.discretize(theta | {"R_d": 0.1}, 0.1).F
-    assert found == pytest.approx(system.A)
+    assert found == pytest.approx(system.A.T[::-1, ::-1])  # the observer form

@@ -14,21 +14,24 @@ from symgen.symbolic.steps import Steps
 MAX_LANE_STATES = 20  # above this the difference form seldom keeps its digits
 MAX_LANE_REGRESSORS = 84
 MAX_UNROLLED = 3  # states or outputs; beyond it loops are as fast, and compile sooner
-# Where the filter's matrices lie in C. A symmetric one is read below its diagonal and written on both sides.
-_READ = {"phi_minus_I": "phi_minus_I[{i}][{j}]", "P": "P[{i}][{j}]", "Q": "Q[{i}][{j}]", "R": "variance"}
-_READ |= {"x": "x[{i}]", "K": "K[{i}]", "eta": "innovation"}
-_WRITTEN = _READ | {"P": "P[{i}][{j}] = P[{j}][{i}]", "S": "return"}
+Arrays = dict[str, sp.Matrix | list]  # matrices by their place in C, which is a pattern in i and j
+CHANGE = "phi_minus_I[{i}][{j}]"
+BOTH_SIDES = "P[{i}][{j}] = P[{j}][{i}]"
 
 
-def _entries(pattern: str, matrix: sp.Matrix | list, zeros: bool = False) -> dict[str, sp.Expr]:
-    """C places, from a pattern in i and j, for the entries of a matrix."""
-    rows = enumerate(sp.Matrix(matrix).tolist())
-    places = {pattern.format(i=i, j=j): x for i, row in rows for j, x in enumerate(row) if zeros or x != 0}
-    return {" = ".join(dict.fromkeys(place.split(" = "))): x for place, x in places.items()}
+def _entries(arrays: Arrays, zeros: bool = False) -> dict[str, sp.Expr]:
+    """Each entry by its own place. A diagonal one of BOTH_SIDES has just one."""
+    return {
+        " = ".join(dict.fromkeys(pattern.format(i=i, j=j).split(" = "))): x
+        for pattern, matrix in arrays.items()
+        for i, row in enumerate(sp.Matrix(matrix).tolist())
+        for j, x in enumerate(row)
+        if zeros or x != 0
+    }
 
 
-def _places(pattern: str, matrix: sp.Matrix | list) -> dict[sp.Symbol, str]:
-    return {x: place for place, x in _entries(pattern, matrix).items() if x.is_Symbol}
+def _places(arrays: Arrays) -> dict[sp.Symbol, str]:
+    return {x: place for place, x in _entries(arrays).items() if x.is_Symbol}
 
 
 def sizes(derivation: Derivation) -> dict[str, int]:
@@ -76,19 +79,17 @@ def _coefficients(derivation: Derivation) -> dict[sp.Symbol, str]:
     later = [*discrete.phi, *discrete.Q_d, *model.F, *model.H]
     between = steps.needed(later, lambda x: x in timeless or x in steps.closed_forms)
     used = sp.Tuple(*later, *map(steps.formula, between)).free_symbols
-    return _places("model->coefficient[{i}]", [symbol for symbol in timeless if symbol in used])
+    return _places({"model->coefficient[{i}]": [symbol for symbol in timeless if symbol in used]})
 
 
 def _model(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[str, Routine]:
     steps, model, discrete = derivation.steps, derivation.continuous, derivation.discrete
-    theta = _places("theta[{i}]", list(steps.parameters.values()))
+    theta = _places({"theta[{i}]": list(steps.parameters.values())})
     members = {"F[{i}][{j}]": model.F, "B[{j}][{i}]": model.B, "Gamma[{j}][{i}]": model.Gamma}
     members |= {"H[{i}][{j}]": model.H, "D[{i}][{j}]": model.D, "drive[{i}][{j}]": discrete.drive}
     members |= {"intensity[{i}]": model.intensities, "R[{i}]": model.R}
     members |= {"delay[{i}]": [c.delay for c in model.channels], "coefficient[{i}]": list(coefficients)}
-    continuous = {
-        at: x for name, matrix in members.items() for at, x in _entries(f"model->{name}", matrix).items()
-    }
+    continuous = _entries({f"model->{name}": matrix for name, matrix in members.items()})
     responses = {symbol: f"functions->column[{c}][{i}]" for symbol, (i, c) in discrete.responses.items()}
     grams = {symbol: f"functions->gram[{i}][{j}]" for symbol, (i, j) in discrete.grams.items()}
     # phi is linear in the responses, so the responses less their values at 0 give phi - I.
@@ -97,11 +98,9 @@ def _model(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[s
     derived = derivation.derived
     return {
         "continuous": routine(steps, theta, continuous),
-        "derived": routine(derived.steps, theta, _entries("out[{i}]", derived.values, zeros=True)),
-        "phi": routine(
-            steps, coefficients | responses, _entries(_READ["phi_minus_I"], discrete.phi), less_one
-        ),
-        "noise": routine(steps, coefficients | grams, _entries("Q_d[{i}][{j}]", discrete.Q_d)),
+        "derived": routine(derived.steps, theta, _entries({"out[{i}]": derived.values}, zeros=True)),
+        "phi": routine(steps, coefficients | responses, _entries({CHANGE: discrete.phi}), less_one),
+        "noise": routine(steps, coefficients | grams, _entries({"Q_d[{i}][{j}]": discrete.Q_d})),
     }
 
 
@@ -110,45 +109,49 @@ def _products(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dic
     model, change = derivation.continuous, kalman.phi_minus_identity(derivation.discrete.phi)
     steps = Steps(reserved=[symbol.name for symbol in coefficients])
     x = kalman.vector(steps, "x", model.F.rows)
-    state = _places("x[{i}]", x)
+    state = _places({"x[{i}]": x})
     return {
-        "rate": routine(steps, coefficients | state, _entries("out[{i}]", model.F * x, zeros=True)),
-        "state_change": routine(
-            steps, _places(_READ["phi_minus_I"], change) | state, _entries("out[{i}]", change * x)
-        ),
+        "rate": routine(steps, coefficients | state, _entries({"out[{i}]": model.F * x}, zeros=True)),
+        "state_change": routine(steps, _places({CHANGE: change}) | state, _entries({"out[{i}]": change * x})),
         "observe": by_output([routine(steps, coefficients | state, {"return": y}) for y in model.H * x]),
     }
 
 
 def _filter(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> dict[str, Routine]:
-    def printed(update: kalman.Update, known: dict[sp.Symbol, str]) -> Routine:
-        inputs = {
-            x: at for name, given in update.given.items() for x, at in _places(_READ[name], given).items()
-        }
-        outputs = {
-            at: x
-            for name, found in update.found.items()
-            for at, x in _entries(_WRITTEN[name], found, zeros=name == "K").items()
-        }
-        return routine(update.steps, known | inputs, outputs, wide=True)
+    """The filter's other steps, which a large model leaves to the runtime's loops."""
+    H, change = derivation.continuous.H, kalman.phi_minus_identity(derivation.discrete.phi)
 
-    H = derivation.continuous.H
-    rows = [printed(kalman.update_covariance(H[j, :]), coefficients) for j in range(H.rows)]
+    def predict_covariance(steps: Steps) -> Routine:
+        P, Q = kalman.symmetric(steps, "P", H.cols), kalman.symmetric(steps, "Q", H.cols)
+        given = _places({CHANGE: change, "P[{i}][{j}]": P, "Q[{i}][{j}]": Q})
+        after = kalman.predict_covariance(steps, change, P, Q)
+        return routine(steps, given, _entries({BOTH_SIDES: after}), wide=True)
+
+    def update_covariance(row: sp.Matrix) -> Routine:
+        given = {symbol: place for symbol, place in coefficients.items() if row.has(symbol)}
+        steps = Steps(reserved=[symbol.name for symbol in given])
+        P, R = kalman.symmetric(steps, "P", H.cols), steps.symbol("R")
+        S, K, after = kalman.update_covariance(steps, row, P, R)
+        found = _entries({"K[{i}]": K}, zeros=True) | _entries({BOTH_SIDES: after, "return": [S]})
+        return routine(steps, given | _places({"P[{i}][{j}]": P, "variance": [R]}), found, wide=True)
+
+    def update_state(steps: Steps) -> Routine:
+        x, K, eta = kalman.vector(steps, "x", H.cols), kalman.vector(steps, "K", H.cols), steps.symbol("eta")
+        given = _places({"x[{i}]": x, "K[{i}]": K, "innovation": [eta]})
+        return routine(steps, given, _entries({"x[{i}]": x + K * eta}), wide=True)
+
     return {
-        "predict_covariance": printed(kalman.predict_covariance(derivation.discrete.phi), {}),
-        "update_covariance": by_output(rows),
-        "update_state": printed(kalman.update_state(H.cols), {}),
+        "predict_covariance": predict_covariance(Steps()),
+        "update_covariance": by_output([update_covariance(H[j, :]) for j in range(H.rows)]),
+        "update_state": update_state(Steps()),
     }
 
 
 def _standard_form(derivation: Derivation, coefficients: dict[sp.Symbol, str]) -> Routine:
-    star = derivation.star
-    given = _places("form->Phi[{i}][{j}]", derivation.discrete.Phi_d) | _places("form->L[{i}][{j}]", star.L_d)
-    given |= _places("form->alpha[{i}]", star.alpha)
-    wanted = _entries("form->M[{i}][{j}]", star.M) | _entries("form->Phi_star[{i}][{j}]", star.Phi_star)
-    return routine(
-        derivation.steps, coefficients | given, wanted | _entries("form->L_star[{i}][{j}]", star.L_star)
-    )
+    star, Phi = derivation.star, derivation.discrete.Phi_d
+    given = {"form->Phi[{i}][{j}]": Phi, "form->L[{i}][{j}]": star.L_d, "form->alpha[{i}]": star.alpha}
+    wanted = {f"form->{name}[{{i}}][{{j}}]": getattr(star, name) for name in ("M", "Phi_star", "L_star")}
+    return routine(derivation.steps, coefficients | _places(given), _entries(wanted))
 
 
 def holes(derivation: Derivation, star: bool = False) -> dict[str, Any]:
