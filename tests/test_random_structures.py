@@ -19,7 +19,7 @@ import symgen
 from symgen.spec.schema import from_table
 
 CHOSEN = [
-    2,  # direct terms on several channels, with mixed holds
+    33,  # direct terms on several channels, mixed holds, and white noise that reaches the output directly
     246,  # an integrator that no noise reaches, in series with a lag that noise drives
 ]
 WANTED = os.environ.get("SYMGEN_STRUCTURES")
