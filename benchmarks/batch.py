@@ -16,7 +16,7 @@ import loky
 import numpy as np
 
 import symgen
-from symgen.estimate.options import CORES
+from symgen.fitting.options import CORES
 
 
 def start_of(truth):

@@ -23,8 +23,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from families import FAMILIES
 
 import symgen
-from symgen.estimate.diagnostics import diagnose
-from symgen.estimate.intervals import interval, profile
+from symgen.inference.diagnostics import diagnose
+from symgen.inference.intervals import interval, profile
 
 
 def lag(pole, white=0.0):
@@ -132,7 +132,7 @@ def measure(case, runs, seed, bounds):
         for name, value in truth.items():
             low, high = bounds(fit, name)
             covered[name] += bool(low <= value <= high)
-        codes = {found.code for found in diagnose(fit, fit.data)}
+        codes = {found.code for found in fit.diagnostics}
         alarms.update(codes | {"any"} if codes else ())
     return covered, alarms, failures
 
@@ -155,14 +155,14 @@ def cost():
         white = family.model.simulate(family.theta, u=u, dt=family.dt, seed=3)
         assert not fit(white).notes, "this record is one of the few white ones that fail the pretest"
         drift = lfilter([0.03], [1, -0.9], generator.normal(size=white.y.shape), axis=0)
-        with mock.patch("symgen.estimate.covariance.coloured_spread", lambda *_: None):
+        with mock.patch("symgen.inference.covariance.coloured_spread", lambda *_: None):
             row = [milliseconds(fit, white)]
         row += milliseconds(fit, white), milliseconds(fit, symgen.Record(white.y + drift, u, dt=family.dt))
         print(
             samples,
             *row,
             milliseconds(fit, white, loss="robust"),
-            milliseconds(diagnose, fit(white), [white]),
+            milliseconds(diagnose, fit(white)),
         )
 
 

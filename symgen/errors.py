@@ -28,15 +28,18 @@ class MissingExtraError(SymgenError, ImportError):
 
 
 class FitError(SymgenError, RuntimeError):
-    """A fit failed. `last` is the last iterate by parameter name, or None if there was none."""
+    """A fit failed. `last` is the last iterate by name, and `fit` the same as a Fit to print or plot.
 
-    def __init__(self, message: str, last: dict[str, float] | None = None) -> None:
+    Either is None if the fit never got that far.
+    """
+
+    def __init__(self, message: str, last: dict[str, float] | None = None, fit: Any = None) -> None:
         super().__init__(message)
-        self.last = last
+        self.last, self.fit = last, fit
 
 
 class IdentifiabilityError(FitError):
-    """The model or the data cannot separate some parameters."""
+    """The model's structure cannot separate some parameters, or its input never moves."""
 
 
 def suggest(word: Any, known: Iterable[str]) -> str:

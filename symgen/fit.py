@@ -1,23 +1,28 @@
 """The result of a fit, with everything that a user does to one."""
 
 import os
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
 
-from symgen.errors import DataError
-from symgen.estimate import intervals, response
-from symgen.estimate.diagnostics import Diagnostic, diagnose
-from symgen.estimate.paths import SMOOTH, Course, Path
-from symgen.estimate.replay import course_of
-from symgen.estimate.result import Estimate
+from symgen import persistence
+from symgen.errors import DataError, FitError
 from symgen.files import write
-from symgen.kernel.kernel import STATIONARY
+from symgen.fitting import driver
+from symgen.fitting.options import Options
+from symgen.inference import intervals
+from symgen.inference.diagnostics import Diagnostic, diagnose
+from symgen.inference.estimate import Estimate
+from symgen.kernel.kernel import Kernel
+from symgen.kernel.paths import SMOOTH, Path
 from symgen.mdb import MDB, Record
-from symgen.report import saved, systems
-from symgen.report.findings import Findings, agreement, heads, origin
+from symgen.mdb.runs import converted
+from symgen.objectives.replay import Replay
+from symgen.report import systems
+from symgen.report.findings import Findings, agreement, fitted_heads, heads, origin
 from symgen.report.layout import Summary
 from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise
@@ -27,54 +32,23 @@ from symgen.spec.inline import whole
 class Fit(Estimate):
     """Estimates by name with their errors. `data=` takes a Record, or the number (from 0) of a fitted run."""
 
-    @property
-    def poles(self) -> np.ndarray:
-        """The poles of the transfer function, slowest first, in radians per unit of time."""
-        return response.poles(self)
-
-    @property
-    def zeros(self) -> np.ndarray:
-        """Its zeros; with several inputs or outputs, its transmission zeros."""
-        return response.zeros(self)
-
-    @property
-    def noise_poles(self) -> np.ndarray:
-        """The poles of a separate disturbance model, which the measured inputs do not excite."""
-        return response.noise_poles(self)
-
-    def frequency_response(self, f: Any) -> np.ndarray:
-        """The complex response to the measured inputs, delays included, or else to the driving noise.
-
-        `f` is in cycles per unit of time. Several inputs or outputs add the axes (outputs, inputs).
-        """
-        return response.frequency_response(self, f)
-
-    def spectrum(self, f: Any) -> np.ndarray:
-        """The one-sided density of the noise in the sampled output, as scipy.signal.welch estimates it.
-
-        Aliasing and sample noise are included. Several outputs add an axis.
-        """
-        return response.spectrum(self, f)
-
-    def response_band(self, f: Any, level: float = 0.95) -> response.Band:
-        """Complex `low` and `high`, whose magnitudes bound the gain and whose angles bound the phase."""
-        return response.response_band(self, f, level)
-
-    def spectrum_band(self, f: Any, level: float = 0.95) -> response.Band:
-        """`low` and `high` limits of the spectrum at each frequency."""
-        return response.spectrum_band(self, f, level)
+    @classmethod
+    def of(cls, estimate: Estimate, **known: Any) -> "Fit":
+        """`known` has values for the properties that would otherwise come from the data."""
+        fit = object.__new__(cls)
+        vars(fit).update(vars(estimate), **known)
+        return fit
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         """What speaks against this fit, each with a `code` and a `message`. Empty if nothing does."""
-        return diagnose(self, self.data or None)
+        return diagnose(self)
 
     @cached_property
     def findings(self) -> Findings:
         """All that the summary takes from the data. Once it has been read, it outlives them."""
-        records = self.data or ()
-        figures = agreement(self, heads(self, list(enumerate(records)))) if records else None
-        return Findings(origin(self, records), figures, self.diagnostics)
+        figures = agreement(self, fitted_heads(self)) if self.snapshot else None
+        return Findings(origin(self, self.data or ()), figures, self.diagnostics)
 
     def interval(self, name: str, level: float = 0.95) -> tuple[float, float]:
         """The confidence interval that the standard error implies, for any name in `params`."""
@@ -82,7 +56,8 @@ class Fit(Estimate):
 
     def profile(self, name: str, level: float = 0.95, data: Any = None) -> tuple[float, float]:
         """The profile-likelihood interval. A loaded fit needs `data`, the records that were fitted."""
-        return intervals.profile(self, name, level, data)
+        records = None if data is None else list(map(self._in_own_units, MDB(data)))
+        return intervals.profile(self, name, level, records)
 
     def summary(self) -> Summary:
         """The whole result as text, which a notebook shows as tables."""
@@ -96,21 +71,21 @@ class Fit(Estimate):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data for JSON, with None for whatever is not finite."""
-        return saved.as_dict(self, self.findings)
+        return persistence.as_dict(self, self.findings)
 
     def save(self, path: str | os.PathLike[str]) -> FilePath:
         """Write JSON for `load_fit`, with the model but not the data. The file is never left half written."""
-        return saved.save(self, self.findings, path)
+        return persistence.save(self, self.findings, path)
 
     def _scene(self, data: Any, outputs: Any) -> Scene:
         if data is None:
-            runs = list(enumerate(self.data or ()))
-        elif isinstance(data, (MDB, list, tuple)):
-            records = list(MDB(data))
-            runs = list(enumerate(records) if len(records) == len(self.offsets) else map(self._run, records))
-        else:
-            runs = [self._run(data)]
-        return scene_of(self, self.findings.origin, runs, outputs)
+            return scene_of(self, self.findings.origin, fitted_heads(self), self.samples, outputs)
+        records = list(MDB(data)) if isinstance(data, (MDB, list, tuple)) else [data]
+        runs = list(map(self._run, records))
+        if len(runs) == len(self.offsets):
+            runs = [(run, record) for run, (_, record) in enumerate(runs)]
+        names, samples = origin(self, [record for _, record in runs]), sum(len(record) for _, record in runs)
+        return scene_of(self, names, heads(self, runs), samples, outputs)
 
     def plot(self, data: Any = None, outputs: Any = None) -> Any:
         """A Matplotlib figure: data against model, spectrum or Bode plot, poles, residuals and convergence.
@@ -144,38 +119,49 @@ class Fit(Estimate):
 
         return export(self, folder, **options)
 
+    def _in_own_units(self, record: Record) -> Record:
+        if not (record.time_unit or record.units):
+            return record
+        own = origin(self, self.data) if self.data else self.findings.origin
+        units = [own.time_unit, *(own.units.get(name, "") for name in own.outputs + own.inputs)]
+        return converted(record, units, "the record", "the fit")
+
     def _run(self, data: Record | int | None) -> tuple[int, Record]:
         """A record and the run whose offsets it gets: the first, if it is new."""
         runs = self.data or ()
         if isinstance(data, Record):
-            run = next((k for k, record in enumerate(runs) if record is data), 0)
-        elif not (data is None or isinstance(data, (int, np.integer))):
+            return next((k for k, record in enumerate(runs) if record is data), 0), self._in_own_units(data)
+        if not (data is None or isinstance(data, (int, np.integer))):
             raise DataError(f"data must be a symgen.Record or a run's number, not {type(data).__name__}")
-        elif not runs:
+        if not runs:
             raise DataError("this fit holds no data: pass data=symgen.Record(...)")
-        elif data is None and len(runs) > 1:
+        if data is None and len(runs) > 1:
             raise DataError(f"this fit has {len(runs)} runs: pass data=, a Record or a run's number from 0")
-        else:
-            run = whole(0 if data is None else data, "data, unless it is a Record,", 0, len(runs) - 1)
-            data = runs[run]
-        return run, data
+        run = whole(0 if data is None else data, "data, unless it is a Record,", 0, len(runs) - 1)
+        return run, self.records()[run]
 
-    def course(self, data: Record | int | None = None) -> Course:
-        """The fitted model on a record. A new record gets the first run's offsets."""
-        run, record = self._run(data)
-        return course_of(self, record, run)
+    def _along(self, run: int, record: Record, arrays: Callable[[Replay], Sequence[np.ndarray]]) -> Any:
+        """Outputs that the fit left out are modelled as if the inputs had kept their first values before."""
+        result = arrays(self.replay(record, run, 0))
+        if self.lead:
+            for whole_record, part in zip(result, arrays(later := self.replay(record, run))):
+                whole_record[later.first :] = part
+        return result
+
+    def _path(self, data: Record | int | None, horizon: int) -> Path:
+        return self._along(*self._run(data), lambda replay: replay.estimate(horizon))
 
     def predict(self, horizon: int = 1, data: Record | int | None = None) -> Path:
         """Each sample as predicted `horizon` samples earlier. `std` includes the sample noise."""
-        return self.course(data).estimate(self.start_mode, whole(horizon, "horizon", 1, 10**9))
+        return self._path(data, whole(horizon, "horizon", 1, 10**9))
 
     def filter(self, data: Record | int | None = None) -> Path:
         """The outputs without their sample noise, each from the samples up to and including it."""
-        return self.course(data).estimate(self.start_mode, 0)
+        return self._path(data, 0)
 
     def smooth(self, data: Record | int | None = None) -> Path:
         """The outputs without their sample noise, each from the whole record."""
-        return self.course(data).estimate(self.start_mode, SMOOTH)
+        return self._path(data, SMOOTH)
 
     def simulate(
         self, data: Record | int | None = None, seed: Any = None, noise: bool | None = None
@@ -184,19 +170,25 @@ class Fit(Estimate):
 
         Noise is drawn if there is a `seed` or no measured input, unless `noise` says otherwise.
         """
-        course = self.course(data)
-        noise = seed is not None or not self.spec.inputs if noise is None else noise
-        record = course.record[:]
-        record.y = course.simulate(
-            None if self.start_mode == STATIONARY else course.start(self.start_mode), seed, noise
+        run, record = self._run(data)
+        drawn, result = seed is not None or not self.spec.inputs if noise is None else noise, record[:]
+        (result.y,), result.source = (
+            self._along(run, record, lambda replay: [replay.simulate(drawn, seed)]),
+            "",
         )
-        record.source = ""
-        return record
+        return result
+
+
+def fitted(kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0) -> Fit:
+    method = driver.robust_estimate if options.loss == "robust" else driver.estimate
+    try:
+        return Fit.of(method(kernel, records, options, lead))
+    except FitError as error:
+        error.fit = error.fit and Fit.of(error.fit)
+        raise
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It holds no data, so whatever needs them takes `data=`."""
-    fields, findings = saved.load(path)
-    fit = Fit(**fields)
-    vars(fit).update(findings=findings, diagnostics=findings.diagnostics)
-    return fit
+    estimate, findings = persistence.load(path)
+    return Fit.of(estimate, findings=findings, diagnostics=findings.diagnostics)

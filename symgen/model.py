@@ -1,42 +1,40 @@
 """A model family, and the ways to make one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from symgen.errors import DataError, SpecError
-from symgen.estimate import robust
-from symgen.estimate.fitting import estimate
-from symgen.estimate.objective import Objective
-from symgen.estimate.options import checked
-from symgen.estimate.paths import Course
-from symgen.fit import Fit
+from symgen.fit import Fit, fitted
+from symgen.fitting.cost import CostFunction
+from symgen.fitting.options import Options, checked
+from symgen.inference.snapshot import WHOLE, detached
+from symgen.initialise.choices import stated_holds
 from symgen.kernel.kernel import Kernel
 from symgen.mdb import MDB, Record
 from symgen.mdb.record import interval
+from symgen.objectives.replay import Replay
 from symgen.spec import identifiability, inline
 from symgen.spec.files import read_spec
 from symgen.spec.schema import Spec
 
 if TYPE_CHECKING:
-    from symgen.export.tracker import Tracker
+    from symgen.online.tracker import Tracker
     from symgen.symbolic.derivation import Derivation
-
-COPIED = 1 << 17  # values, up to which a fit keeps its own copy, as the caller may fill the array again
 
 
 def as_records(y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None) -> Sequence[Record]:
     """The runs in whatever a user passed: arrays, a Record, an MDB or a list of Records."""
-    y, u = (x.copy() if type(x) is np.ndarray and x.size <= COPIED else x for x in (y, u))
     if type(y) is np.ndarray or not (
         isinstance(y, (Record, MDB)) or (isinstance(y, (list, tuple)) and y and isinstance(y[0], Record))
     ):
-        return [Record(y, u, t, dt, yerr)]
+        record = Record(y, u, t, dt, yerr)
+        return [detached(record) if record.y.size <= WHOLE else record]
     if any(part is not None for part in (u, t, dt, yerr)):
         raise DataError("a Record brings its own u, t, dt and yerr; do not give them again")
     return [y] if isinstance(y, Record) else list(MDB(y))
@@ -101,32 +99,51 @@ class Model:
         inputs = [entry.name for entry in self.spec.inputs] if u is not None and self.spec.inputs else None
         empty = np.broadcast_to(np.nan, (count, len(self.spec.outputs)))
         record = Record(empty, u, t, dt, yerr, self.spec.outputs, input_names=inputs)
-        holds = [checked({"hold": hold}).hold or entry.hold for entry in self.spec.inputs]
-        course = Course(self.kernel, self.kernel.vector(theta), record, holds, False)
-        record.y = course.simulate(None, seed, noise=True)
+        holds, rest = (
+            stated_holds(self.kernel, checked({"hold": hold}).hold),
+            np.zeros(self.kernel.facts.states),
+        )
+        record.y = Replay(self.kernel, self.kernel.vector(theta), record, holds, state=rest).simulate(
+            True, seed
+        )
         return record
 
     def objective(
         self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
-    ) -> Objective:
+    ) -> CostFunction:
         """Minus the log-likelihood (or IPI) as a function of the parameters, with its gradient."""
         if (chosen := checked(options)).loss == "robust":
             raise SpecError('loss="robust" belongs to fit; give objective the cleaned records in fit.data')
-        return Objective(self.kernel, as_records(y, u, t, dt, yerr), chosen)
+        return CostFunction(self.kernel, as_records(y, u, t, dt, yerr), chosen)
 
     def fit(
-        self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
-    ) -> Fit:
+        self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, *,
+        start: Mapping[str, float] | None = None, fixed: Mapping[str, float | None] | None = None,
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None, criterion: str | None = None,
+        initial: str = "auto", offset: bool = True, hold: str | None = None, loss: str = "squared",
+        horizon: int | None = None, windows: str = "sliding", optimizer: str = "gauss-newton",
+        tol: float | None = None, max_iter: int | None = None, threads: int | None = None,
+        progress: Callable[[float], object] | None = None, **unknown: NoReturn,
+    ) -> Fit:  # fmt: skip
         """Estimate the parameters from arrays, a Record or an MDB.
 
-        Options: start, fixed and bounds (dicts by name); criterion ("ipi", "ml"); optimizer ("gauss-newton",
-        "newton", "gradient"); initial ("auto", "stationary", "estimate"); offset; hold; horizon and windows
-        ("sliding", "blocks") for IPI; loss ("squared", or "robust" to leave out outliers); tol (nats);
-        max_iter; threads.
+        Args:
+            start: hints for any of the parameters. None is needed.
+            fixed: known values; None frees what the spec fixes.
+            bounds: pairs (min, max) that replace the spec's.
+            criterion: "ipi" or "ml". By default IPI in its own setting, and the likelihood elsewhere.
+            initial: how each run starts: "auto", "stationary" or "estimate".
+            offset: whether each output has a constant offset.
+            hold: "zoh", "foh" or "auto", for every input.
+            loss: "squared", or "robust" to leave out outliers.
+            horizon, windows: the length of IPI's windows, and "sliding" or "blocks".
+            optimizer: "gauss-newton", "newton" or "gradient".
+            tol, max_iter: stop when a step promises fewer nats, or after so many steps.
+            threads: the most to use; all cores by default.
+            progress: called with the criterion after each pass.
         """
-        records, chosen = as_records(y, u, t, dt, yerr), checked(options)
-        method = robust.estimate if chosen.loss == "robust" else estimate
-        return Fit(**method(self.kernel, records, chosen))
+        given = {name: value for name, value in locals().items() if name in Options._field_defaults}
+        return fitted(self.kernel, as_records(y, u, t, dt, yerr), checked(given | unknown))
 
     def tracker(
         self,
@@ -136,7 +153,7 @@ class Model:
         **options: Any,
     ) -> "Tracker":
         """The online adaptive filter, which updates the parameters as samples arrive."""
-        from symgen.export.tracker import Tracker
+        from symgen.online.tracker import Tracker
 
         return Tracker(self.kernel, start, dt, forgetting, **options)
 

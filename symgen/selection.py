@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from symgen.errors import DataError, FitError, IdentifiabilityError, SpecError
-from symgen.estimate.fitting import Trial, trial
-from symgen.estimate.options import Options, checked
-from symgen.fit import Fit
+from symgen.errors import DataError, FitError, SpecError
+from symgen.fit import Fit, fitted
+from symgen.fitting.driver import Trial, trial
+from symgen.fitting.options import Options, checked
 from symgen.mdb import Record
 from symgen.model import Model, as_records, tf
 from symgen.spec.inline import whole
@@ -40,13 +40,10 @@ class _Selection:
     """A climb over the orders of plant and disturbance. One kernel serves all the zeros and delays of each pair."""
 
     def __init__(
-        self,
-        records: Sequence[Record],
-        options: Options,
-        poles: int,
-        disturbance: int,
+        self, records: Sequence[Record], options: Options, poles: int, disturbance: int, lead: float = 0.0,
         feedthrough: bool = True,
-    ) -> None:
+    ) -> None:  # fmt: skip
+        self.lead = lead  # all structures leave out the same outputs, or their likelihoods would not compare
         self.records, self.limits, self.feedthrough = records, (poles, disturbance), feedthrough
         self.options = options._replace(criterion="ml", horizon=None, windows="sliding")
         self.measured = records[0].inputs > 0
@@ -77,8 +74,8 @@ class _Selection:
         fixed = dict.fromkeys(unused, 0.0) | dict(self.options.fixed or {})
         rival = self.trials[near].params if near in self.trials else None
         try:
-            result = trial(model.kernel, self.records, self.options._replace(fixed=fixed), rival)
-        except (FitError, IdentifiabilityError, DataError) as error:
+            result = trial(model.kernel, self.records, self.options._replace(fixed=fixed), self.lead, rival)
+        except (FitError, DataError) as error:
             self.errors[structure] = error
             return None
         if result.bic < self.bic(structure):
@@ -173,20 +170,25 @@ class _Selection:
 
 
 def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
-    """The best structure that yields a fit in a kernel of its own."""
+    """The best structure whose fit, in a kernel of its own, is determined; else the best that converges."""
     selection.run()
+    spare = None
     while best := selection.best():
         found, model = selection.trials[best], _model(best, selection.measured)
-        start = {name: value for name, value in found.params.items() if name.split("[")[0] != "Q"}
-        start = {name: value for name, value in start.items() if name in model.parameters or "offset" in name}
+        known = set(model.kernel.entry_names(len(selection.records))) - {"Q"}
+        start = {name: value for name, value in found.params.items() if name in known}
         chosen = {"criterion": options.get("criterion") or "ml", "start": start, "hold": found.hold}
         try:
-            fit = model.fit(selection.records, **options | chosen)
-        except (FitError, IdentifiabilityError) as error:
+            fit = fitted(model.kernel, selection.records, checked(options | chosen), selection.lead)
+            if not fit.undetermined:
+                return replace(fit, candidates=selection.table(best, fit))
+            spare = spare or replace(fit, candidates=selection.table(best, fit))
+            selection.errors[best] = FitError(f"the data do not determine {', '.join(fit.undetermined)}")
+        except FitError as error:
             selection.errors[best] = error
-            del selection.trials[best]
-        else:
-            return replace(fit, candidates=selection.table(best, fit))
+        del selection.trials[best]
+    if spare:
+        return spare
     raise next(iter(selection.errors.values()))
 
 
@@ -209,9 +211,12 @@ def _without_the_controller(selection: _Selection, fit: Fit, options: dict[str, 
         return fit
     try:
         held = _fitted(
-            _Selection(selection.records, settings._replace(hold="zoh"), *selection.limits, False), options
+            _Selection(
+                selection.records, settings._replace(hold="zoh"), *selection.limits, selection.lead, False
+            ),
+            options,
         )
-    except (FitError, IdentifiabilityError):
+    except FitError:
         return fit
     simpler = held.unknowns < fit.unknowns or _shows(fit, "feedback")
     if simpler and _shows(held, "feedback") and not _shows(held, "input_correlation"):
@@ -240,5 +245,6 @@ def identify(
     poles = whole(max_poles, "max_poles", 1, MOST_POLES)
     limits = poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES)
     selection = _Selection(records, settings, *limits)
-    fit = _fitted(selection, options)
+    if (fit := _fitted(selection, options)).lead:
+        fit = _fitted(selection := _Selection(records, settings, *limits, fit.lead), options)
     return _without_the_controller(selection, fit, options) if fit.holds else fit

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from families import FAMILIES
 from scipy.signal import lfilter
 
 import symgen
-from symgen.estimate.diagnostics import correlations, diagnose
+from symgen.inference.diagnostics import correlations, diagnose
 
 LAG, SECOND = FAMILIES["delay_of_2.4_samples"], FAMILIES["second_order"]
 TIMES = np.arange(2000) * 0.1
@@ -87,7 +88,7 @@ def test_outliers_are_counted_and_placed(family):
 def test_a_pole_near_nyquist_needs_no_data():
     theta = {"c0": 900, "a0": 900, "a1": 1, "R_d": 1}
     fit = fitted(SECOND, SECOND.system(theta).simulate(TIMES), dt=0.1, start=theta)
-    assert [found.code for found in diagnose(fit, None)] == ["fast_pole"]
+    assert [found.code for found in diagnose(replace(fit, data=None, snapshot=None))] == ["fast_pole"]
 
 
 def test_a_pole_slower_than_the_record():
@@ -126,7 +127,7 @@ def test_correlations_against_plain_sums():
     fit = fitted(family, y, u, dt=family.dt)
     e, u = y - fit.predict().mean, (u - u.mean())[:, 0]
     e, u = e / np.linalg.norm(e, axis=0), u / np.linalg.norm(u)
-    found = correlations(fit, fit.data, lags=5)
+    found = correlations([fit.replay(fit.data[0])], lags=5)
     assert found.lags.tolist() == [*range(6)] and found.cross_lags.tolist() == [*range(-5, 6)]
     assert found.auto[3] == pytest.approx((e[3:] * e[:-3]).sum(axis=0), abs=1e-9)
     assert found.cross[5 + 2, :, 0] == pytest.approx(u[:-2] @ e[2:], abs=1e-9)
@@ -135,5 +136,5 @@ def test_correlations_against_plain_sums():
 
 
 def test_diagnostics_do_not_load_scipy():
-    code = "import sys, symgen.estimate.diagnostics; sys.exit('scipy' in sys.modules)"
+    code = "import sys, symgen.inference.diagnostics; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

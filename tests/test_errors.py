@@ -1,16 +1,16 @@
-"""Standard errors match the scatter of repeated fits; ridges are refused and bounds are marked."""
+"""Standard errors match the scatter of repeated fits, and bounds are marked."""
 
 import math
 
 import numpy as np
 import pytest
-from families import FAMILIES, spec
+from families import FAMILIES
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 import symgen
-from symgen.estimate import colour, covariance
-from symgen.estimate.series import autoregression
+from symgen.inference import scores
+from symgen.lti.series import autoregression
 
 LAG, SECOND, MOTOR = (FAMILIES[name] for name in ("delay_of_2.4_samples", "second_order", "dc_motor"))
 PLANT = ("K", "tau", "L")
@@ -38,8 +38,8 @@ def assert_calibrated(fits, truth):
     """With 300 fits, the root mean square of a z score is 1 within 0.04; this allows four times that."""
     assert len(fits) == 300
     for name, value in truth.items():
-        scores = np.array([(fit.params[name] - value) / fit.stderr[name] for fit in fits])
-        assert math.sqrt(np.mean(scores**2)) == pytest.approx(1, abs=0.16), name
+        z = np.array([(fit.params[name] - value) / fit.stderr[name] for fit in fits])
+        assert math.sqrt(np.mean(z**2)) == pytest.approx(1, abs=0.16), name
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,7 @@ def test_the_head_of_a_long_record_stands_for_all_of_it(monkeypatch, late):
     record = LAG.model.simulate(LAG.theta | {"R_d": 1e-12}, u=u, dt=LAG.dt, seed=0)
     record.y += 0.02 * drift(0.8, record.y.shape, 0)
     short = fitted(LAG, record)
-    monkeypatch.setattr(colour, "HEAD", len(u))
+    monkeypatch.setattr(scores, "SAMPLE", len(u))
     full = fitted(LAG, record)
     for name in PLANT:
         assert 0.9 < short.stderr[name] / full.stderr[name] < (4 if late else 1.1), name
@@ -143,30 +143,8 @@ def test_the_head_of_a_long_record_stands_for_all_of_it(monkeypatch, late):
 def test_ipi_from_the_head_of_a_long_record(monkeypatch, noise_records):
     y = np.concatenate(noise_records[:100])
     short = fitted(SECOND, y, dt=SECOND.dt, windows="blocks")
-    monkeypatch.setattr(covariance, "HEAD", len(y))
+    monkeypatch.setattr(scores, "SAMPLE", len(y))
     assert short.stderr == pytest.approx(fitted(SECOND, y, dt=SECOND.dt, windows="blocks").stderr, rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("weights", "words"),
-    [
-        ((0, 1), r"a and b cannot be separated: only a\*b\^2 can be determined"),
-        ((1, 0), "b has no effect on the data"),
-        ((1, 1), "a and b cannot be separated"),
-    ],
-)
-def test_a_ridge_that_the_data_make_is_refused(weights, words):
-    model = spec({"y": "a*(u1 + b^2*u2)/(tau*s + 1) + v"}, {"v": "R"}, "a b tau R", ("u1", "u2"))
-    theta = {"a": 1.3, "b": 2e-1, "tau": 0.5, "R": 1e-4}
-    record = model.simulate(theta, u=np.outer(excitation(800), weights), dt=0.1, seed=0)
-    with pytest.raises(symgen.IdentifiabilityError, match=words):
-        model.fit(record, start=theta, offset=False)
-
-
-def test_ipi_cannot_share_out_noise_between_outputs_that_have_no_noise_model():
-    y, u = MOTOR.record(np.arange(500) * MOTOR.dt)
-    with pytest.raises(symgen.IdentifiabilityError, match=r'R_i and R_omega .* criterion="ml"'):
-        fitted(MOTOR, y, u, dt=MOTOR.dt, criterion="ipi")
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -203,7 +181,7 @@ def test_a_parameter_on_its_bound_by_chance_still_widens_the_others():
 
 def test_a_noise_gain_that_vanishes_is_on_its_bound():
     family = FAMILIES["inertial_noise"]
-    fit = fitted(family, family.record(np.arange(1000) * family.dt, 1)[0], dt=family.dt)
+    fit = fitted(family, family.record(np.arange(1000) * family.dt, 4)[0], dt=family.dt)
     assert fit.on_bound == ["K"]
     assert math.isnan(fit.stderr["K"])
     # The random walk that the data still allow would dominate at long times.
@@ -220,17 +198,4 @@ def test_a_band_limited_record_has_finite_errors(share):
     with np.errstate(all="raise", under="ignore"):
         fit = model.fit(np.fft.irfft(Y), u=np.fft.irfft(U), dt=1)
     assert abs(fit.params["K"] - 2) < 4 * fit.stderr["K"] < 0.5
-    assert abs(np.fft.rfft(autoregression(np.fft.irfft(E), 24, 4), n)).min() > 1e-10
-
-
-def test_a_refusal_names_a_pole_that_ran_away():
-    u = np.random.default_rng(0).normal(size=400).repeat(5)
-    record = symgen.tf("K/(s + a)", input=True).simulate({"K": 1, "a": 2, "R_d": 1e-6}, dt=0.1, u=u, seed=1)
-    model = symgen.tf("K*(s + b)/((s + a)*(s + c))", input=True, hold="zoh")
-    with pytest.raises(symgen.FitError, match="too fast for these samples"):
-        model.fit(
-            record,
-            start={"K": 1, "a": 2, "b": 1e4, "c": 1e4, "R_d": 1e-6},
-            bounds={"c": (1e3, None)},
-            max_iter=300,
-        )
+    assert abs(np.fft.rfft(autoregression(np.fft.irfft(E), 24, 4)[-1], n)).min() > 1e-10

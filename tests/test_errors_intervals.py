@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from scipy.signal import lfilter
 
 import symgen
-from symgen.estimate.series import critical
+from symgen.lti.series import critical
 
 FIRST, LAG = FAMILIES["first_order"], FAMILIES["delay_of_2.4_samples"]
 TIMES = np.arange(120) * FIRST.dt

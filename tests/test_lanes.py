@@ -5,13 +5,13 @@ import pytest
 from families import FAMILIES
 
 import symgen
-from symgen.estimate import runs
+from symgen.kernel import runs
 
 
 def both(model, theta, y, tolerance=1e-9, **options):
     cost = model.objective(y, **options)
     fast = cost(theta)
-    cost.problem.c.serial = 1
+    cost.objective = cost.objective.but(serial=True)
     serial = cost(theta)
     assert np.isfinite(serial.value)
     assert fast.value == pytest.approx(serial.value, rel=1e-11, abs=1e-9)
@@ -107,20 +107,21 @@ def test_order_18_stays_in_lanes(criterion):
     theta |= {f"wn{k}": wn for k, wn in enumerate(np.geomspace(3, 90, 9), 1)}
     record = model.simulate(theta, 1500, 0.01, 0)
     both(model, theta, record, criterion=criterion)
-    assert model.objective(record, criterion=criterion).problem.at(model.kernel.vector(theta)).c.has_spread
+    assert (
+        model.objective(record, criterion=criterion).objective(model.kernel.vector(theta)).spread is not None
+    )
 
 
 def test_a_record_scanned_in_parts(monkeypatch):
     monkeypatch.setattr(runs, "CHUNK", 2 * runs.BLOCK)
     y = 1e6 + np.random.default_rng(0).normal(size=5000)
     y[:600] = y[2000:3100] = np.nan
-    spec = symgen.load("oscillator").spec
-    found = runs.Runs(spec, [symgen.Record(y, dt=1)], threads=2)
+    found = runs.Runs([symgen.Record(y, dt=1)], threads=2)
     assert (found.counts, found.means) == ([3300], [[pytest.approx(np.nanmean(y), rel=1e-14)]])
     assert found.variances == pytest.approx([np.nanvar(y)], rel=1e-12)
     y[[4000, 4900]] = np.inf
     with pytest.raises(symgen.DataError, match=r"y\[4000\] is infinite"):
-        runs.Runs(spec, [symgen.Record(y, dt=1)], threads=2)
+        runs.Runs([symgen.Record(y, dt=1)], threads=2)
 
 
 def test_many_zeros_stay_in_lanes():
@@ -131,5 +132,5 @@ def test_many_zeros_stay_in_lanes():
     record = model.simulate(theta, 2000, 0.02, rng)
     both(model, theta, record)
     assert (
-        model.objective(record).problem.at(model.kernel.vector(theta)).c.has_spread
+        model.objective(record).objective(model.kernel.vector(theta)).spread is not None
     )  # which only lanes give

@@ -19,7 +19,9 @@ import symgen
 from symgen.spec.schema import from_table
 
 CHOSEN = [
+    11,  # every parameter fixed, and a zero in the right half-plane
     33,  # direct terms on several channels, mixed holds, and white noise that reaches the output directly
+    146,  # a direct term whose delay is whole samples but for rounding
     246,  # an integrator that no noise reaches, in series with a lag that noise drives
 ]
 WANTED = os.environ.get("SYMGEN_STRUCTURES")

@@ -103,7 +103,7 @@ def test_fit_percentages(name):
 
 
 def test_a_fit_without_data_does_not_claim_clean_residuals():
-    summary = replace(fitted("second_order"), data=None).summary()
+    summary = replace(fitted("second_order"), data=None, snapshot=None).summary()
     assert "not checked" in summary and "No check" not in summary and "One-step" not in summary
 
 
@@ -115,10 +115,10 @@ def test_text_stays_text():
 
 
 def test_a_huge_record_costs_little():
-    fit, rows = fitted("second_order"), 500_000_000
-    record = symgen.Record(np.broadcast_to(np.float32(0.5), (rows, 1)), dt=fit.dt)
+    family = FAMILIES["second_order"]
+    y = np.tile(family.model.simulate(family.theta, 10**6, family.dt, 0).y.astype(np.float32), (30, 1))
     tracemalloc.start()
-    summary = replace(fit, data=(record,), samples=rows, observations=rows).summary()
+    summary = family.model.fit(y, dt=family.dt, start=family.theta).summary()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6 and "first 100000 samples" in summary

@@ -10,7 +10,7 @@ from oracle import System, gradient, transfer
 from scipy import linalg, signal
 
 import symgen
-from symgen.estimate.response import invariant_zeros, response_with_jacobian
+from symgen.lti.system import invariant_zeros
 
 NAMES = [
     "second_order",
@@ -179,7 +179,7 @@ def test_shapes_and_singular_frequencies():
     assert fit.spectrum(0) == pytest.approx(2 * fit.dt * fit.params["R_d"])
     assert fitted("building").frequency_response(grid).shape == (2, 3, 1, 2)
     assert fitted("two_channels").spectrum(grid).shape == (2, 3, 2)
-    assert response_with_jacobian(fit, grid)[1].shape == (2, 3, len(fit.names))
+    assert fit.response_curves(grid).shape == (2, 3, 1 + len({*fit.names} & {*fit.kernel.names}))
 
 
 def test_bad_arguments():

@@ -37,7 +37,7 @@ def test_every_field_survives(tmp_path):
     fit = elaborate()
     loaded = symgen.load_fit(fit.save(tmp_path / "fit.json"))
     assert strict((tmp_path / "fit.json").read_text())["stderr"]["tau"] is None
-    for name in {field.name for field in fields(fit)} - {"kernel", "data"}:
+    for name in {field.name for field in fields(fit)} - {"kernel", "data", "snapshot"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(fit, name), err_msg=name)
     assert loaded.spec == fit.spec and loaded.data is None and loaded.diagnostics == fit.diagnostics != []
     assert loaded.summary() == fit.summary()

@@ -47,7 +47,8 @@ INLINE const transition *transition_after(filter *f, int64_t i) {
     return transition_over(f, elapsed(f->run, i, i + 1), ticks ? (int)((ticks[i + 1] - ticks[i]) % SLOTS) : 0);
 }
 
-/* The last sample that is more than `delay` before sample i, or at least that much if not `strictly`.
+/* The last sample that is more than `delay` before sample i, or at least that much if not `strictly`;
+ * then rounding is allowed for, since 3 * 0.3 < 0.9.
  * If there is none, it is the one before the earliest. */
 INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int strictly) {
     int64_t low = -1 - run->earlier, high = i + 1;
@@ -58,7 +59,7 @@ INLINE int64_t sample_before(const sg_run *run, int64_t i, double delay, int str
     while (high - low > 1) {
         const int64_t middle = low + (high - low) / 2;
         const double since = elapsed(run, middle, i);
-        *((strictly ? since > delay : since >= delay) ? &low : &high) = middle;
+        *((strictly ? since > delay : since >= delay * (1 - 1e-9)) ? &low : &high) = middle;
     }
     return low;
 }

@@ -81,7 +81,7 @@ size_t sg_workspace_bytes(int threads);
 /* The criterion, its gradient and its Gauss-Newton matrix at point->theta. Returns a status. */
 int sg_evaluate(const sg_problem *problem, sg_point *point, void *workspace);
 
-/* The next three write [1 + count][size] numbers: values, then derivatives by each of the first `count`
+/* The next four write [1 + count][size] numbers: values, then derivatives by each of the first `count`
  * parameters, where count is PARAMETERS or 0. Matrices follow each other, row by row. */
 
 /* F, B, Gamma, H, D, the intensities, R and the delays. */
@@ -89,6 +89,9 @@ void sg_continuous(const double *theta, double dt, int count, double *out, void 
 
 /* The derived quantities. */
 void sg_derived(const double *theta, int count, double *out);
+
+/* Phi_d - I and Q_d. */
+int sg_transition(const double *theta, double dt, int count, double *out, void *workspace);
 
 /* Phi_d, Q_d, L_d, M, Phi_star, L_star, P_star, K_star and the innovations' covariance. */
 int sg_discretize(const double *theta, double dt, int count, double *out, void *workspace);

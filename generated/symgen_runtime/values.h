@@ -4,7 +4,7 @@
 
 /* ---- The model's numbers, for callers ---- */
 #pragma once
-#include "model.h"
+#include "riccati.h"
 
 /* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
 ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,
@@ -43,4 +43,16 @@ void sg_derived(const double *theta, int count, double *out) {
         derived_quantities(seeds, derived);
         write_duals(derived, 1, DERIVED, 0, 1, g, count, DERIVED, out, 0);
     }
+}
+
+int sg_transition(const double *theta, double dt, int count, double *out, void *memory) {
+    enum { SIZE = 2 * STATES * STATES };
+    struct { series series; steady_filter filter; } *space = aligned(memory);
+    const transition *even = &space->filter.even;
+    for (int g = 0; !g || g * PER_GROUP < count; g++) {
+        if (discrete_model(theta, NULL, count, g, dt, &space->series, &space->filter)) return SG_UNDEFINED;
+        const int at = write_duals(even->phi_minus_I[0], STATES, STATES, STATES, 1, g, count, SIZE, out, 0);
+        write_duals(even->Q[0], STATES, STATES, STATES, 1, g, count, SIZE, out, at);
+    }
+    return SG_OK;
 }

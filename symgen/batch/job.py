@@ -11,8 +11,9 @@ from typing import Any
 
 import symgen.mdb
 from symgen.errors import SpecError, suggest
-from symgen.estimate.options import checked
 from symgen.fit import Fit
+from symgen.fitting.options import checked
+from symgen.inference import snapshot
 from symgen.mdb import Record
 from symgen.model import Model
 
@@ -61,7 +62,7 @@ class Job:
             error.__cause__ = error.__context__ = None
             return error.with_traceback(None)
         if isinstance(result, Fit):
-            vars(result)["data"] = None
+            vars(result).update(data=None, snapshot=None)
         return result
 
     def strip(self, result: Any, item: Any) -> Any:
@@ -71,7 +72,8 @@ class Job:
             if result.kernel is self.kernel:
                 del fields["kernel"]
             if result.data and len(result.data) == 1 and result.data[0] is item:
-                fields["data"] = ()
+                whole = result.snapshot and result.snapshot.sums is None
+                fields.update(data=(), snapshot=None if whole else result.snapshot)
         return result
 
     def restore(self, result: Any, item: Any) -> Any:
@@ -80,7 +82,7 @@ class Job:
             fields = vars(result)
             fields.setdefault("kernel", self.kernel)
             if result.data == ():
-                fields["data"] = (item,)
+                fields.update(data=(item,), snapshot=result.snapshot or snapshot.whole([item], result.lead))
         return result
 
 

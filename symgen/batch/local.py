@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from symgen.batch.job import Batch
-from symgen.estimate.options import CORES
+from symgen.fitting.options import CORES
 from symgen.mdb import Record
 
 PATIENCE = 0.05  # seconds that a process spends in batches before it starts a pool

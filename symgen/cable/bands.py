@@ -14,7 +14,10 @@ from symgen.cable.checks import positive
 from symgen.cable.measured import MeasuredLine, error_factor
 from symgen.cable.tones import Tones, measure
 from symgen.errors import DataError, FitError
+from symgen.kernel.quadratic import Box
 from symgen.mdb import Record
+from symgen.objectives.objective import LeastSquares
+from symgen.optimise.trust_region import descend
 
 BANDS_PER_OCTAVE = 3
 WIDTHS = {1: 0.005, 2: 0.015, 3: 0.03, 4: 0.0}  # in octaves: the relative error of the loss that suffices
@@ -82,30 +85,30 @@ def _start(
 def _refine(
     f: np.ndarray, response: np.ndarray, power: np.ndarray, centre: float, start: np.ndarray
 ) -> _Band:
-    from scipy.optimize import least_squares
+    span, weight, count = (float(f[0]), float(f[-1])), np.sqrt(power), len(start)
+    basis = _basis(f, centre, span, count // 2 - 1)
 
-    span, weight = (float(f[0]), float(f[-1])), np.sqrt(power)
-    basis = _basis(f, centre, span, len(start) // 2 - 1)
-
-    def residual(coefficients: np.ndarray) -> np.ndarray:
-        values = weight * (_sech(np.sqrt(basis @ coefficients)) - response)
-        return np.concatenate([values.real, values.imag])
-
-    def jacobian(coefficients: np.ndarray) -> np.ndarray:
+    def residuals(coefficients: np.ndarray) -> np.ndarray:
         x = np.sqrt(basis @ coefficients) + 1e-100
-        values = (-weight * _sech(x) * np.tanh(x) / (2 * x))[:, None] * basis
-        return np.concatenate([values.real, values.imag])
+        value = _sech(x)
+        return weight[:, None] * np.column_stack(
+            [value - response, (-value * np.tanh(x) / (2 * x))[:, None] * basis]
+        )
 
-    best = least_squares(residual, start, jacobian, method="lm", x_scale="jac", max_nfev=100)
-    if not best.success:
+    box = Box(count, list(range(count)), [-math.inf] * count, [math.inf] * count, [1] * count)
+    objective = LeastSquares(box, residuals, concentrated=True)
+    if not (best := descend(objective, objective(start), 1e-4, 100)).converged:
         return _Band(centre, span, start, np.empty(0), math.inf, math.inf)
-    noise = 2 * best.cost / (2 * len(f) - len(start) - 2)  # the last 2 gives the variance of Student's t
-    inverse = np.linalg.pinv(best.jac, rcond=0)
-    cov = inverse @ inverse.T * noise
-    if len(f) >= MANY_TONES:
-        variances = np.tile((best.fun.reshape(2, -1) ** 2).sum(axis=0), 2) * noise / (4 * best.cost + 1e-300)
-        cov = inverse * (2 * len(f) * variances) @ inverse.T
-    return _Band(centre, span, best.x, error_factor(cov), noise, 2 * best.cost)
+    columns = residuals(best.theta)
+    squares = np.abs(columns[:, 0]) ** 2
+    noise = squares.sum() / (2 * len(f) - count - 2)  # the last 2 gives the variance of Student's t
+    inverse = np.linalg.pinv(np.vstack([columns.real, columns.imag])[:, 1:], rcond=0)
+    if not 0 < np.abs(inverse).max() < 1e100:
+        return _Band(centre, span, start, np.empty(0), math.inf, math.inf)
+    shares = np.tile(squares, 2) / (squares.mean() + 1e-300) if len(f) >= MANY_TONES else 1
+    return _Band(
+        centre, span, best.theta, error_factor(inverse * shares @ inverse.T * noise), noise, squares.sum()
+    )
 
 
 def _fit_tones(

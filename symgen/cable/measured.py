@@ -10,7 +10,7 @@ import numpy as np
 from symgen.cable.checks import not_negative, positive
 from symgen.cable.line import DECIBELS, Elements, log_insertion
 from symgen.errors import DataError, IdentifiabilityError, SpecError
-from symgen.estimate.response import deviations
+from symgen.lti.series import deviations
 
 STEP = 1e-3  # of a standard error, for derivatives
 # From frequencies (n,) to gamma (n,), NaN where unsupported, and its change (n, k) with k independent errors

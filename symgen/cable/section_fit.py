@@ -10,7 +10,6 @@ from symgen.cable.checks import not_negative, positive
 from symgen.cable.ladder import ladder_spec
 from symgen.cable.measured import MeasuredLine, Propagation, error_factor
 from symgen.errors import FitError, SpecError
-from symgen.estimate.response import response_with_jacobian
 from symgen.fit import Fit
 
 KINDS = ("lumped", "distributed")
@@ -51,11 +50,12 @@ def _limits(band: Any) -> list[float]:
 
 def _inverse_response(fit: Fit, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """T(0) / T(f) and its errors. Dividing by T(0) ties c0 to a0 in a model that leaves the gain free."""
-    response, jacobian = response_with_jacobian(fit, np.append(0.0, f))
+    curves = fit.response_curves(np.append(0.0, f))
+    response, jacobian, free = curves[..., 0], curves[..., 1:], curves.shape[-1] - 1
     if response.ndim > 1 or not 0 < abs(response[0]) < math.inf:
         raise SpecError("a section has one source and a finite gain at DC, but this model does not")
     ratio, slopes = response[0] / response[1:], jacobian / response[:, None]
-    return ratio, ratio[:, None] * (slopes[0] - slopes[1:]) @ error_factor(fit.cov)
+    return ratio, ratio[:, None] * (slopes[0] - slopes[1:]) @ error_factor(fit.cov)[:free]
 
 
 def _lumped(fit: Fit, length: float) -> Propagation:
@@ -106,7 +106,7 @@ def _where_confirmed(fit: Fit, length: float) -> MeasuredLine:
             "a real line's R and L vary with frequency, so a fit holds in one band. With no recorded input "
             "to check it against, give band=(lowest, highest) in hertz"
         )
-    fitted, reference = _distributed(fit, length), fit_line(fit.data[0], length)
+    fitted, reference = _distributed(fit, length), fit_line(fit.records()[0], length)
 
     def propagation(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (gamma, errors), (seen, noise) = fitted(f), reference.propagation(f)

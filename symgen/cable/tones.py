@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.errors import DataError, SpecError
+from symgen.lti.measured import cross_spectra
 from symgen.mdb import Record
 from symgen.spec.inline import whole
 
@@ -51,7 +52,8 @@ def measure(record: Any, what: str, symbol: int | None = None, prefix: int = 0, 
     if size < 3 or not np.ptp(symbols[..., 0], axis=1).any():
         raise DataError(f"the input of {what} never moves")
     spectra = np.fft.rfft(symbols, axis=1)[:, 1 : (size + 1) // 2]  # DC and the Nyquist tone have no phase
-    cross = (spectra[..., :1].conj() * spectra).sum(axis=0)
+    lines = spectra.T.reshape(signals.shape[1], -1)
+    cross = cross_spectra(lines, lines[:1], np.arange(0, lines.shape[1], len(spectra)))[:, 0].T
     power, spacing = cross[:, 0].real, 1 / (size * record.dt)
     kept = np.flatnonzero(power > EXCITED * power.max())
     if not len(kept):

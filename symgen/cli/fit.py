@@ -22,8 +22,8 @@ from symgen.cli.shared import (
     stacked,
 )
 from symgen.errors import DataError, SpecError
-from symgen.estimate.options import CHOICES
 from symgen.fit import Fit
+from symgen.fitting.options import CHOICES
 from symgen.mdb import MDB, Record
 from symgen.mdb.reader import data_files, read
 from symgen.model import Model

@@ -9,12 +9,12 @@ import numpy as np
 
 from symgen.cli.shared import MODEL_OPTIONS, assignments, chosen_model, column_options, model_arguments
 from symgen.errors import DataError, SpecError
-from symgen.export.tracker import Tracker
 from symgen.fit import Fit, load_fit
 from symgen.mdb import Record, pipe, read
 from symgen.mdb.record import numbered
 from symgen.mdb.runs import converted
 from symgen.model import Model
+from symgen.online.tracker import Tracker
 from symgen.spec.schema import Spec
 
 Chunk = tuple[np.ndarray, np.ndarray | None]

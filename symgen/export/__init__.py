@@ -1,11 +1,11 @@
-"""From a fit to C that runs without Python, and the online adaptive filter."""
+"""From a fit to C that runs without Python."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from symgen.estimate.result import Estimate
+    from symgen.inference.estimate import Estimate
 
 
 def export(

@@ -17,8 +17,8 @@ UNKNOWN = {"double": 1e8, "float": 1e4}
 def _vectors(subject: Subject, real: str) -> dict[str, np.ndarray]:
     y, u = subject.simulated(SAMPLES)
     missing = np.random.default_rng(1).random(y.shape) < 0.1
-    gappy, complete = subject.course(np.where(missing, np.nan, y), u), subject.course(y, u)
-    now, ahead = (gappy.estimate(subject.fit.start_mode, horizon) for horizon in (0, HORIZON))
+    gappy, complete = subject.replay(np.where(missing, np.nan, y), u), subject.replay(y, u, PREDICTOR)
+    now, ahead = (gappy.estimate(horizon) for horizon in (0, HORIZON))
     # Rounding is relative to the signal, however small the noise is.
     size, deviation = np.abs(y).max(axis=0), np.sqrt(subject.constants.S)
     return {
@@ -30,8 +30,8 @@ def _vectors(subject: Subject, real: str) -> dict[str, np.ndarray]:
         "MEAN_STD": now.std,
         "AHEAD": ahead.mean,
         "AHEAD_STD": ahead.std,
-        "STEADY": complete.estimate(PREDICTOR, 0).mean,
-        "STEADY_AHEAD": complete.estimate(PREDICTOR, HORIZON).mean,
+        "STEADY": complete.estimate(0).mean,
+        "STEADY_AHEAD": complete.estimate(HORIZON).mean,
     }
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from symgen.codegen.render import mark, render
 from symgen.errors import SpecError, suggest
-from symgen.estimate.result import Estimate
 from symgen.export.filter_files import filter_files
 from symgen.export.folder import c_name, check, is_foreign, is_ours, write
-from symgen.export.settings import OPTIONS
 from symgen.export.subject import Subject
 from symgen.export.tracker_files import tracker_files
+from symgen.inference.estimate import Estimate
 from symgen.mdb.record import interval
+from symgen.online.settings import OPTIONS
 
 PRECISIONS = ("double", "float")
 _TRACKING = ("forgetting", *OPTIONS)

@@ -6,26 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from symgen.estimate.paths import Course
-from symgen.estimate.result import Estimate
-from symgen.export.constants import Constants, constants_of
-from symgen.kernel.kernel import CONSTANT, STATIONARY
+from symgen.inference.estimate import Estimate
+from symgen.kernel.constants import Constants, constants_of
+from symgen.kernel.kernel import STATIONARY
 from symgen.mdb import Record
 from symgen.mdb.units import restated
+from symgen.objectives.replay import Replay
 from symgen.symbolic.derivation import Derivation
 
 GROWTH = 30  # the most that an unstable model may grow over a test record
 RESPONSE = 30  # the peak response to the test inputs, in standard deviations of the innovation
-
-
-class _GivenStart(Course):
-    """Starts from `state` instead of estimating one."""
-
-    state: np.ndarray
-
-    def start(self, mode: int) -> np.ndarray:
-        self.problem.c.initial = mode
-        return self.state
 
 
 @dataclass(frozen=True)
@@ -69,12 +59,14 @@ class Subject:
             lines.append(f"u[{k}]: {entry.name}{entry.unit and f' [{entry.unit}]'}, {manner} between samples")
         return lines
 
-    def course(self, y: np.ndarray, u: np.ndarray) -> Course:
+    def replay(self, y: np.ndarray, u: np.ndarray, initial: int | None = None) -> Replay:
         """The kernel's own filter on these samples, from the fitted initial state."""
-        record = Record(y, u if u.size else None, dt=self.dt)
-        course = _GivenStart(self.fit.kernel, self.theta, record, self.holds, measured=False)
-        course.state = np.array(self.fit.initial_states[0], float)
-        return course
+        record, fit = Record(y, u if u.size else None, dt=self.dt), self.fit
+        initial, state = (
+            fit.start_mode if initial is None else initial,
+            np.array(fit.initial_states[0], float),
+        )
+        return Replay(fit.kernel, self.theta, record, self.holds, initial, state=state)
 
     def simulated(self, samples: int) -> tuple[np.ndarray, np.ndarray]:
         """y and u of a seeded record. It is longer by the delays, and shorter if the model is unstable."""
@@ -87,9 +79,7 @@ class Subject:
             .uniform(-1, 1, (samples // 3 + 1, len(spec.inputs)))
             .repeat(3, 0)[:samples]
         )
-        empty, rest = np.zeros((samples, len(spec.outputs))), np.zeros(len(numbers.E))
-        response = self.course(empty, u).simulate(rest, 0, noise=False) - self.fit.offsets[0]
+        empty = np.zeros((samples, len(spec.outputs)))
+        response = self.replay(empty, u, STATIONARY).simulate() - self.fit.offsets[0]
         u = u * RESPONSE / (np.abs(response / np.sqrt(numbers.S)).max() or RESPONSE)
-        course = self.course(empty, u)
-        start = None if self.fit.start_mode == STATIONARY else course.start(CONSTANT)
-        return course.simulate(start, 0, noise=True), u
+        return self.replay(empty, u).simulate(True, 0), u

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from symgen.codegen.companions import tracker_interface, tracker_source
 from symgen.codegen.literals import definition, initialiser
 from symgen.codegen.render import render
 from symgen.codegen.source import banner
-from symgen.export.settings import Settings
-from symgen.export.sources import tracker_interface, tracker_source
 from symgen.export.subject import Subject
-from symgen.export.tracker import Tracker
+from symgen.online.settings import Settings
+from symgen.online.tracker import Tracker
 
 SAMPLES = 1000
 

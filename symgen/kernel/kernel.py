@@ -58,9 +58,10 @@ def scratch(size: int, user: str = "kernel") -> Any:
     return memory
 
 
-def doubles(array: np.ndarray) -> Any:
-    """A pointer to a contiguous float64 array, which it keeps alive."""
-    return build.interface().from_buffer("double[]", array)
+def doubles(array: np.ndarray | None) -> Any:
+    """A pointer to a contiguous float64 or complex128 array, which it keeps alive; NULL for None."""
+    ffi = build.interface()
+    return ffi.NULL if array is None else ffi.from_buffer("double[]", array)
 
 
 def interruptible(call: Callable[[], int], problem: Any) -> int:
@@ -103,7 +104,7 @@ class Kernel:
         self.spec, self.facts = spec, self._shared.facts
         self.names = [parameter.name for parameter in spec.parameters]
         self.derived_names = [entry.name for entry in spec.derived]
-        self.plans: dict[object, Any] = {}
+        self.memo: dict[object, Any] = {}  # what later stages work out once for this model
 
     def __reduce__(self) -> tuple[object, ...]:
         return Kernel, (self.spec,)
@@ -117,13 +118,19 @@ class Kernel:
         """Enough for any call on one thread."""
         return self.library().sg_workspace_bytes(1) + 512 * self.facts.states**2
 
+    def entry_names(self, runs: int = 1) -> list[str]:
+        """Of theta: the parameters, then y_offset for the first run and y_offset[k] for run k of the others."""
+        labels = ["", *(f"[{run}]" for run in range(1, runs))]
+        return self.names + [f"{y}_offset{label}" for label in labels for y in self.spec.outputs]
+
     def vector(self, values: Mapping[str, float]) -> np.ndarray:
         """Parameters, then offsets, from a user's values by name. Fixed parameters and offsets may be left out."""
-        offsets = [f"{output}_offset" for output in self.spec.outputs]
+        offsets = self.entry_names()[len(self.names) :]
         if not isinstance(values, Mapping):
             raise SpecError(f"give the parameters as a dict with the keys {', '.join(self.names)}")
+        allowed = {*self.entry_names(len(values)), *self.derived_names}  # as in the params of any fit
         for name in values:
-            if str(name).split("[")[0] not in (*self.names, *offsets, *self.derived_names):
+            if name not in allowed:
                 raise SpecError(f"unknown parameter {name!r}; {suggest(name, self.names + offsets)}")
         known = {p.name: p.fixed for p in self.spec.parameters if p.fixed is not None} | dict.fromkeys(
             offsets, 0.0
@@ -150,6 +157,14 @@ class Kernel:
         out = np.empty((1 + len(self.names), len(self.derived_names)))
         self.library().sg_derived(doubles(theta), len(self.names), doubles(out))
         return out
+
+    def transition(self, theta: np.ndarray, dt: float) -> np.ndarray:
+        """Phi_d - I and Q_d, each with its derivatives as in `continuous`. NaN where the model is undefined."""
+        out = np.full((1 + len(self.names), 2, self.facts.states, self.facts.states), np.nan)
+        self.library().sg_transition(
+            doubles(theta), dt, len(self.names), doubles(out), scratch(self.workspace_bytes)
+        )
+        return out.swapaxes(0, 1)
 
     def discretize(self, theta: np.ndarray, dt: float) -> dict[str, np.ndarray]:
         """The discrete model by name; along the first axis its value, then its derivative by each parameter."""

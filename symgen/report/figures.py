@@ -17,7 +17,7 @@ def _groups(scene: Scene) -> list[Group]:
 
 def omissions(scene: Scene) -> str:
     """What the plots leave out."""
-    if not scene.courses:
+    if not scene.replays:
         return "This fit holds no data; pass data= to compare them with the model."
     shown, outputs = len(scene.outputs), len(scene.origin.outputs)
     return f"{shown} of the {outputs} outputs are drawn; outputs= chooses others." * (shown < outputs)

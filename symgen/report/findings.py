@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from symgen.errors import DataError, SpecError
-from symgen.estimate.diagnostics import Diagnostic
-from symgen.estimate.paths import Course
-from symgen.estimate.replay import course_of
-from symgen.estimate.result import Estimate
-from symgen.kernel.kernel import PREDICTOR, STATIONARY
+from symgen.inference.diagnostics import Diagnostic
+from symgen.inference.estimate import Estimate
+from symgen.kernel.kernel import PREDICTOR
 from symgen.mdb import Record
+from symgen.mdb.record import numbered
+from symgen.objectives.replay import Replay
+from symgen.objectives.time_domain import rows_within
 
 MOST_ROWS = 100_000
 FEWEST_ROWS = 2000  # of a run, if it has that many
@@ -51,81 +52,82 @@ def origin(estimate: Estimate, records: Sequence[Record]) -> Origin:
     if not records:
         return Origin([], outputs, inputs, {}, "", True)
     first = records[0]
-    unnamed = Record(first.y[:1], None if first.u is None else first.u[:1], dt=1.0)
     return Origin(
         [record.source for record in records],
-        outputs if first.names == unnamed.names else list(first.names),
-        inputs if first.input_names == unnamed.input_names else list(first.input_names),
+        outputs if first.names == numbered("y", first.outputs) else list(first.names),
+        inputs if first.input_names == numbered("u", first.inputs) else list(first.input_names),
         dict(first.units),
         first.time_unit,
         all(record.even for record in records),
     )
 
 
-def heads(estimate: Estimate, runs: Sequence[tuple[int, Record]]) -> list[Course]:
+def heads(estimate: Estimate, runs: Sequence[tuple[int, Record]]) -> list[Replay]:
     """The model on as much of the start of each numbered run as can be examined in a moment."""
     left = min(max(EFFORT // estimate.kernel.facts.states**3, FEWEST_ROWS), MOST_ROWS)
-    share, courses = max(left // len(runs), FEWEST_ROWS), []
+    share, replays = max(left // len(runs), FEWEST_ROWS), []
     for run, record in runs[: MOST_ROWS // 500]:
-        courses.append(course_of(estimate, record[:share], run))
+        replays.append(estimate.replay(record[: share + rows_within(record, estimate.lead)], run))
         if (left := left - min(len(record), share)) <= 0:
             break
-    return courses
+    return replays
 
 
-def simulated(estimate: Estimate, course: Course) -> np.ndarray:
+def fitted_heads(estimate: Estimate) -> list[Replay]:
+    """Likewise for the fit's own copy of its data."""
+    excerpts = estimate.snapshot.excerpts if estimate.snapshot else ()
+    runs = {part.run: part.record for part in reversed(excerpts)}  # each run's head comes first
+    return heads(estimate, sorted(runs.items())) if runs else []
+
+
+def simulated(replay: Replay) -> np.ndarray:
     """The response to the inputs and the initial state alone; NaN if it overflows."""
-    mode = estimate.start_mode
     try:
-        return course.simulate(None if mode == STATIONARY else course.start(mode), None, False)
+        return replay.simulate()
     except SpecError:
-        return np.full(course.record.y.shape, np.nan)
+        return np.full(replay.record.y.shape, np.nan)
 
 
-def _mean_squares(course: Course, errors: np.ndarray) -> np.ndarray:
-    seen = ~np.isnan(course.record.y[-len(errors) :])
+def _mean_squares(replay: Replay, errors: np.ndarray) -> np.ndarray:
+    seen = ~np.isnan(replay.record.y[-len(errors) :])
     return np.where(seen, errors**2, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
 
 
-def _errors(estimate: Estimate, course: Course) -> np.ndarray:
+def _errors(estimate: Estimate, replay: Replay) -> np.ndarray:
     """Mean squares by output of the simulation's error, and of the one-step error after the start-up."""
-    kernel, problem, record = course.kernel, course.problem, course.record
+    kernel, objective, record = estimate.kernel, replay.objective, replay.record
     y, facts = record.y, kernel.facts
     if not facts.noises:  # no filter corrects the state, so the innovations are the simulation's errors
-        problem.c.initial = estimate.start_mode
-        variances = kernel.continuous(course.theta, record.dt).R
+        variances = kernel.continuous(replay.theta, record.dt).R
         variances = variances + (0 if record.yerr is None else record.yerr**2)
-        errors = problem.residuals(course.theta, len(y))[0] * np.sqrt(variances)
-        one_step = _mean_squares(course, errors)
+        errors = replay.residuals() * np.sqrt(variances)
+        one_step = _mean_squares(replay, errors)
         return np.array([one_step if record.inputs else one_step * np.nan, one_step])
-    problem.c.initial = PREDICTOR
-    steady = problem.runs.regular and record.outputs == 1
-    if steady and not (point := problem.exactly_at(course.theta)).status:
+    steady = objective.runs.regular and record.outputs == 1
+    if steady and not (point := objective.but(initial=PREDICTOR)(replay.theta, False)).status:
         # The innovations have one variance throughout, which the likelihood gives away.
-        count, squares = point.c.count, point.c.squares
+        count, squares = point.count, point.squares
         one_step = np.exp([(2 * point.value - squares) / count]) / (2 * math.pi) * squares / count
     else:
-        errors = y - course.estimate(estimate.start_mode, 1).mean
-        one_step = _mean_squares(course, errors[min(facts.states, len(y) // 2) :])
-    simulation = (
-        _mean_squares(course, y - simulated(estimate, course)) if record.inputs else one_step * np.nan
-    )
+        errors = y - replay.estimate(1).mean
+        one_step = _mean_squares(replay, errors[min(facts.states, len(y) // 2) :])
+    simulation = _mean_squares(replay, y - simulated(replay)) if record.inputs else one_step * np.nan
     return np.array([simulation, one_step])
 
 
-def agreement(estimate: Estimate, courses: Sequence[Course]) -> Agreement:
+def agreement(estimate: Estimate, replays: Sequence[Replay]) -> Agreement:
     """How closely the model follows these runs. Each run is measured about its own mean."""
     outputs = len(estimate.spec.outputs)
     squares, spread, samples = np.zeros((2, outputs)), np.zeros(outputs), 0
     with np.errstate(all="ignore"):
-        for course in courses:
-            counts = np.array(course.problem.runs.counts)
+        for replay in replays:
+            counts = np.isfinite(replay.record.y).sum(axis=0)
             try:
-                squares += _errors(estimate, course) * counts
+                squares += _errors(estimate, replay) * counts
             except DataError:  # the head of this run is too empty to have an initial state
                 continue
-            spread += counts * course.problem.runs.variances
-            samples += len(course.record)
+            spread += counts * replay.objective.runs.variances
+            samples += replay.first + len(replay.record)
         percent = 100 * (1 - np.sqrt(squares / spread))
     simulation, one_step = np.where(np.isfinite(percent), percent, np.nan).tolist()
     return Agreement(simulation, one_step, samples)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.printing.mathml import MathMLPresentationPrinter
 
-from symgen.estimate.result import Estimate
+from symgen.inference.estimate import Estimate
 from symgen.symbolic.derivation import Derivation
 from symgen.symbolic.display import Line
 

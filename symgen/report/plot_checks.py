@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.estimate import response
-from symgen.estimate.diagnostics import Correlations, correlations
+from symgen.inference.diagnostics import Correlations, correlations
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, literal
 
 WIDE = 100  # a ratio of sizes from which an axis is logarithmic away from 0
@@ -15,11 +14,11 @@ WIDE = 100  # a ratio of sizes from which an axis is logarithmic away from 0
 
 def _roots(axes: Any, scene: Scene) -> None:
     kinds = [
-        (response.poles, "poles", {"marker": "x", "color": MODEL}),
-        (response.zeros, "zeros", {"marker": "o", "color": ERROR, "fillstyle": "none"}),
-        (response.noise_poles, "noise poles", {"marker": "+", "color": DATA}),
+        (scene.estimate.poles, "poles", {"marker": "x", "color": MODEL}),
+        (scene.estimate.zeros, "zeros", {"marker": "o", "color": ERROR, "fillstyle": "none"}),
+        (scene.estimate.noise_poles, "noise poles", {"marker": "+", "color": DATA}),
     ]
-    found = [find(scene.estimate) for find, _, _ in kinds]
+    found = [roots for roots, _, _ in kinds]
     axes.axhline(0, color=GUIDE, linewidth=0.6)
     axes.axvline(0, color=GUIDE, linewidth=0.6)
     for roots, (_, label, style) in zip(found, kinds):
@@ -95,11 +94,11 @@ def _convergence(axes: Any, scene: Scene) -> None:
 
 
 def _draw(scene: Scene, figure: Any) -> None:
-    row = figure.subplots(1, 2 + bool(scene.courses) * (1 + bool(scene.inputs)))
+    row = figure.subplots(1, 2 + bool(scene.replays) * (1 + bool(scene.inputs)))
     _roots(row[0], scene)
     _convergence(row[-1], scene)
-    if scene.courses:
-        found = correlations(scene.estimate, [course.record for course in scene.courses])
+    if scene.replays:
+        found = correlations(scene.replays)
         curves = {literal(scene.origin.outputs[j], 12): found.auto[1:, j] for j in scene.outputs}
         _correlations(row[1], found.lags[1:], curves, found.bound)
         row[1].set_title("Residual autocorrelation")
@@ -110,4 +109,4 @@ def _draw(scene: Scene, figure: Any) -> None:
 def groups(scene: Scene) -> Iterator[Group]:
     caption = "If the model is right, 95% of the one-step residuals' correlations lie in the grey band."
     caption += " At a positive lag the input comes first." * bool(scene.inputs)
-    yield Group("Checks", caption * bool(scene.courses), 2.6, partial(_draw, scene))
+    yield Group("Checks", caption * bool(scene.replays), 2.6, partial(_draw, scene))

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.estimate import response
-from symgen.estimate.paths import Course
-from symgen.estimate.result import Estimate
-from symgen.kernel.kernel import STATIONARY
+from symgen.inference.estimate import Estimate
+from symgen.objectives.replay import Replay
 from symgen.report import spectra
 from symgen.report.scene import COLOURS, DATA, ERROR, MODEL, Group, Scene, legend, literal
 
@@ -20,12 +18,10 @@ DOTS = {"linestyle": "none", "marker": ".", "markersize": 3.5}
 def _grid(scene: Scene) -> np.ndarray:
     """From the length of the record to the Nyquist frequency, closer around each resonance."""
     estimate = scene.estimate
-    spans = [np.ptp(course.record.t) for course in scene.courses]
+    spans = [np.ptp(replay.record.t) for replay in scene.replays]
     span = max(spans, default=estimate.samples / len(estimate.offsets) * estimate.dt)
     low, high = 1 / max(span, 20 * estimate.dt), 0.5 / estimate.dt
-    roots = np.concatenate(
-        [find(estimate) for find in (response.poles, response.zeros, response.noise_poles)]
-    )
+    roots = np.concatenate([estimate.poles, estimate.zeros, estimate.noise_poles])
     if len(corners := np.abs(roots[roots != 0]) / (2 * np.pi)) and not estimate.kernel.facts.integrating:
         low = min(max(low, corners.min() / 50), high / 100) if low < high / 100 else low
     near = (roots.imag[:, None] + roots.real[:, None] * np.linspace(-4, 4, 25)).ravel() / (2 * np.pi)
@@ -35,8 +31,8 @@ def _grid(scene: Scene) -> np.ndarray:
 def _unexplained(scene: Scene, output: int) -> list[np.ndarray]:
     """By run, the output less its simulation; the whole output where the model has no input."""
     return [
-        course.record.y[:, output] - (scene.simulations[run][:, output] if scene.inputs else 0.0)
-        for run, course in enumerate(scene.courses)
+        replay.record.y[:, output] - (scene.simulations[run][:, output] if scene.inputs else 0.0)
+        for run, replay in enumerate(scene.replays)
     ]
 
 
@@ -53,11 +49,10 @@ def _log_limits(axes: Any, *values: np.ndarray) -> None:
         axes.set(ylim=(max(shown.min(), shown.max() * 1e-16) / 3, shown.max() * 3), yscale="log")
 
 
-def _expected(estimate: Estimate, course: Course, output: int) -> np.ndarray:
+def _expected(estimate: Estimate, replay: Replay, output: int) -> np.ndarray:
     """Draws of the model's noise at a record's own times."""
-    start = None if estimate.start_mode == STATIONARY else course.start(estimate.start_mode)
-    mean = course.simulate(start, None, False) if estimate.spec.inputs else 0
-    return np.transpose([(course.simulate(start, seed, True) - mean)[:, output] for seed in range(DRAWS)])
+    mean = replay.simulate() if estimate.spec.inputs else 0
+    return np.transpose([(replay.simulate(True, seed) - mean)[:, output] for seed in range(DRAWS)])
 
 
 def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points | None:
@@ -65,8 +60,8 @@ def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points |
     series, estimate = _unexplained(scene, output), scene.estimate
     parts = [
         values[rows]
-        for course, values in zip(scene.courses, series)
-        for rows in spectra.stretches(course.record, values, estimate.dt)
+        for replay, values in zip(scene.replays, series)
+        for rows in spectra.stretches(replay.record, values, estimate.dt)
     ]
     counts = [int(np.isfinite(values).sum()) for values in series]
     long = [part for part in parts if len(part) >= min(256, max(counts) / 3)]
@@ -74,11 +69,11 @@ def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points |
         return spectra.periodogram(long, estimate.dt)
     if max(counts, default=0) < spectra.SHORTEST:
         return None
-    course, values = scene.courses[run := int(np.argmax(counts))], series[run]
+    replay, values = scene.replays[run := int(np.argmax(counts))], series[run]
     rows = np.flatnonzero(np.isfinite(values))[: spectra.SCATTERED_ROWS]
-    if not np.ptp(t := course.record.t[rows]):
+    if not np.ptp(t := replay.record.t[rows]):
         return None
-    head = Course(course.kernel, course.theta, course.record[: rows[-1] + 1], list(estimate.holds.values()))
+    head = estimate.replay(replay.record[: rows[-1] + 1], run, 0)
     columns = np.column_stack([values[rows], _expected(estimate, head, output)[rows]])
     f, power, _ = spectra.scattered(t, columns, estimate.dt)
     axes.plot(f, power[:, 1:].mean(axis=1), "--", color=ERROR, linewidth=1, label="model at these times")
@@ -88,8 +83,7 @@ def _measured_spectrum(axes: Any, scene: Scene, output: int) -> spectra.Points |
 def _spectrum(axes: Any, scene: Scene, f: np.ndarray, output: int) -> None:
     estimate, name = scene.estimate, scene.origin.outputs[output]
     value, *band = (
-        a.reshape(len(f), -1)[:, output]
-        for a in (response.spectrum(estimate, f), *response.spectrum_band(estimate, f))
+        a.reshape(len(f), -1)[:, output] for a in (estimate.spectrum(f), *estimate.spectrum_band(f))
     )
     shown = [value]
     if points := _measured_spectrum(axes, scene, output):
@@ -104,8 +98,8 @@ def _spectrum(axes: Any, scene: Scene, f: np.ndarray, output: int) -> None:
 def _measured_response(scene: Scene, output: int) -> spectra.Points | None:
     """The model plus the response that is left in its error, which leaks far less than the output's own."""
     estimate, parts = scene.estimate, []
-    for course, values in zip(scene.courses, _unexplained(scene, output)):
-        record, seen = course.record, np.isfinite(values)
+    for replay, values in zip(scene.replays, _unexplained(scene, output)):
+        record, seen = replay.record, np.isfinite(values)
         if (
             record.u is None
             or seen.sum() < spectra.SHORTEST
@@ -120,17 +114,17 @@ def _measured_response(scene: Scene, output: int) -> spectra.Points | None:
     if not parts:
         return None
     f, rest, errors = spectra.transfer(parts, estimate.dt, list(estimate.holds.values()))
-    model = response.frequency_response(estimate, f).reshape(len(f), -1, len(estimate.holds))[:, output]
+    model = estimate.frequency_response(f).reshape(len(f), -1, len(estimate.holds))[:, output]
     clear = errors < 0.3 * np.maximum(np.abs(model), np.abs(model + rest) / 4)
     return spectra.Points(f, np.where(clear, model + rest, np.nan))
 
 
 def _bode(gain: Any, phase: Any, scene: Scene, f: np.ndarray, output: int) -> None:
     estimate, points, shown = scene.estimate, _measured_response(scene, output), []
-    system = response.system(estimate)
+    system = estimate.system
     curves = [
         a.reshape(len(f), -1, len(estimate.holds))[:, output]
-        for a in (response.frequency_response(estimate, f), *response.response_band(estimate, f))
+        for a in (estimate.frequency_response(f), *estimate.response_band(f))
     ]
     for index in (index for index in scene.inputs if curves[0][:, index].any()):
         value, low, high = (a[:, index] for a in curves)
@@ -177,12 +171,12 @@ def _draw(scene: Scene, shape: tuple[int, int], figure: Any) -> None:
 
 def groups(scene: Scene) -> Iterator[Group]:
     count, caption = len(scene.outputs), "Lines are the model, with a 95% band at each frequency."
-    if scene.courses:
+    if scene.replays:
         caption += " Dots are estimates from the data in narrow bands"
         caption += (
             "; those of the response are left out where the input is too weak." if scene.inputs else "."
         )
-        if not all(course.problem.runs.regular for course in scene.courses):
+        if not all(replay.objective.runs.regular for replay in scene.replays):
             caption += " Gaps and uneven times move power between frequencies; a dashed line allows for that."
     shape = (count, 3) if scene.inputs else ((count + 1) // 2, min(count, 2))
     title = "Frequency response and noise" if scene.inputs else "Spectrum"

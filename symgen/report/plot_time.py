@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.estimate.paths import Course
-from symgen.estimate.replay import course_of
-from symgen.estimate.response import deviations
+from symgen.lti.series import deviations
 from symgen.mdb import Record
+from symgen.objectives.replay import Replay
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, legend, literal
 
 SPARSE = 400  # samples that can be told apart across the page
@@ -35,37 +34,37 @@ class Trace(NamedTuple):
 def _simulates(scene: Scene) -> bool:
     """Whether the simulation means anything: there is an input, and the response to it does not run away."""
     return bool(scene.inputs) and all(
-        np.isfinite(model).all() and np.ptp(model) <= 100 * np.ptp(np.nan_to_num(course.record.y * 1.0))
-        for course, model in zip(scene.courses, scene.simulations)
+        np.isfinite(model).all() and np.ptp(model) <= 100 * np.ptp(np.nan_to_num(replay.record.y * 1.0))
+        for replay, model in zip(scene.replays, scene.simulations)
     )
 
 
-def _filled(scene: Scene, run: int) -> Course:
+def _filled(scene: Scene, run: int) -> Replay:
     """A run with missing samples put into its gaps, so that the prediction is drawn there as it is."""
-    record = scene.courses[run].record
+    record = scene.replays[run].record
     if record.even or record.inputs or scene.samples > SPARSE or not np.ptp(t := record.t - record.t0):
-        return scene.courses[run]
-    extra = np.setdiff1d(np.linspace(0, t[-1], SPARSE * 2 // len(scene.courses) + 2), t)
+        return scene.replays[run]
+    extra = np.setdiff1d(np.linspace(0, t[-1], SPARSE * 2 // len(scene.replays) + 2), t)
     rows = np.searchsorted(t, extra)
     y = np.insert(record.y.astype(float), rows, np.nan, axis=0)
     yerr = None if record.yerr is None else np.insert(record.yerr, rows, 0, axis=0)
     filled = Record(y, t=np.insert(t, rows, extra), yerr=yerr)
     filled.t0 = record.t0
-    return course_of(scene.estimate, filled, run)
+    return scene.estimate.replay(filled, run)
 
 
 def _trace(scene: Scene, simulate: bool) -> Trace:
     pieces, end = [], 0.0
-    for run in range(len(scene.courses)):
-        course = _filled(scene, run)
-        record = course.record
+    for run in range(len(scene.replays)):
+        replay = _filled(scene, run)
+        record = replay.record
         blank = np.full(record.y.shape, np.nan)
         if simulate:
             model, margin = scene.simulations[run], blank
         else:
-            model, std, _ = course.estimate(scene.estimate.start_mode, 1)
+            model, std, _ = replay.estimate(1)
             margin = deviations(0.95) * std
-        t = record.t if len(scene.courses) == 1 else record.t - record.t0 + end
+        t = record.t if len(scene.replays) == 1 else record.t - record.t0 + end
         end = t[-1] + record.dt
         yerr, u = blank if record.yerr is None else record.yerr, blank if record.u is None else record.u
         columns = t, record.y, model, margin, yerr, u
@@ -133,7 +132,7 @@ def _draw(scene: Scene, simulate: bool, heights: list[float], figure: Any) -> No
             _line(column[2 * k + 1], view.t, errors, color=ERROR, linewidth=0.7, **marks)
         for index in scene.inputs:
             _inputs(column[2 * len(scene.outputs) + index], scene, view, index)
-        column[-1].set_xlabel(f"time{unit}" + ", runs end to end" * (len(scene.courses) > 1))
+        column[-1].set_xlabel(f"time{unit}" + ", runs end to end" * (len(scene.replays) > 1))
         column[-1].locator_params("x", nbins=8 if view is trace else 4)
     labels = [
         text for output in scene.outputs for text in (scene.label(scene.origin.outputs[output]), "error")
@@ -144,7 +143,7 @@ def _draw(scene: Scene, simulate: bool, heights: list[float], figure: Any) -> No
         axes.margins(x=0.01)
         for gap in np.flatnonzero(np.isnan(trace.t)):
             axes.axvline(trace.t[gap + 1], color=GUIDE, linewidth=0.8)
-    shown = sum(len(course.record) for course in scene.courses)
+    shown = sum(replay.first + len(replay.record) for replay in scene.replays)
     part = f": first {shown} of {scene.samples} samples" * (shown < scene.samples)
     grid[0, 0].set_title(f"Data and model{part}")
     legend(grid[0, 0])
@@ -155,7 +154,7 @@ def _draw(scene: Scene, simulate: bool, heights: list[float], figure: Any) -> No
 
 
 def groups(scene: Scene) -> Iterator[Group]:
-    if not scene.courses:
+    if not scene.replays:
         return
     simulate = _simulates(scene)
     heights = [1.9 if len(scene.outputs) == 1 else 1.2, 0.6] * len(scene.outputs) + [0.6] * len(scene.inputs)

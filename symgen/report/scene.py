@@ -1,6 +1,6 @@
 """What the plots share: the fit, the part of the data that is drawn, and a style."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.errors import SpecError, suggest
-from symgen.estimate.paths import Course
-from symgen.estimate.result import Estimate
-from symgen.mdb import Record
-from symgen.report.findings import Origin, heads, origin, simulated
+from symgen.inference.estimate import Estimate
+from symgen.objectives.replay import Replay
+from symgen.report.findings import Origin, simulated
 from symgen.report.layout import printable
 
 MOST_SIGNALS = 4  # outputs, or inputs, that are drawn unless others are asked for
@@ -59,13 +58,13 @@ def legend(axes: Any, **options: Any) -> None:
 class Scene:
     estimate: Estimate  # with the interval and the offsets of the runs that are drawn
     origin: Origin
-    courses: list[Course]  # the head of each run; none for a fit without data
+    replays: list[Replay]  # the head of each run; none for a fit without data
     samples: int  # in the whole records
     outputs: list[int]
 
     @cached_property
     def simulations(self) -> list[np.ndarray]:
-        return [simulated(self.estimate, course) for course in self.courses]
+        return [simulated(replay) for replay in self.replays]
 
     @property
     def inputs(self) -> range:
@@ -91,12 +90,10 @@ def _chosen(names: list[str], outputs: Any) -> list[int]:
     return [names.index(entry) if isinstance(entry, str) else int(entry) for entry in wanted]
 
 
-def scene_of(estimate: Estimate, saved: Origin, runs: Sequence[tuple[int, Record]], outputs: Any) -> Scene:
-    """`runs` pairs each record with the run whose offsets it gets. With none, `saved` gives the names."""
-    records = [record for _, record in runs]
-    courses = heads(estimate, runs) if runs else []
-    names = origin(estimate, records) if runs else saved
-    if courses:  # an estimate of just these runs
-        offsets = [course.theta[len(estimate.kernel.names) :] for course in courses[1:]]
-        estimate = replace(estimate, dt=records[0].dt, theta=np.concatenate([courses[0].theta, *offsets]))
-    return Scene(estimate, names, courses, sum(map(len, records)), _chosen(names.outputs, outputs))
+def scene_of(estimate: Estimate, names: Origin, replays: list[Replay], samples: int, outputs: Any) -> Scene:
+    if replays:  # an estimate of just these runs
+        offsets = [replay.theta[len(estimate.kernel.names) :] for replay in replays[1:]]
+        estimate = replace(
+            estimate, dt=replays[0].record.dt, theta=np.concatenate([replays[0].theta, *offsets])
+        )
+    return Scene(estimate, names, replays, samples, _chosen(names.outputs, outputs))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import signal
 
+from symgen.lti.measured import hold_response, response_in_bands
 from symgen.mdb import Record
 
 JITTER = 0.1  # of a step, within which sampling counts as even
@@ -63,14 +64,13 @@ def transfer(parts: Sequence[tuple[np.ndarray, np.ndarray]], dt: float, holds: S
     """
     f = np.concatenate([np.fft.rfftfreq(len(y) - 1, dt)[1:] for y, _ in parts])
     Y, U = (np.concatenate([np.fft.rfft(np.diff(p[k], axis=0), axis=0)[1:] for p in parts]) for k in (0, 1))
-    x = f[:, None] * dt
-    U = U * np.sinc(x) * np.where(np.array(holds) == "foh", np.sinc(x), np.exp(-1j * np.pi * x))
-    scale = np.maximum(np.abs(U).max(axis=0), 1e-300)
-    U, inputs, rows = U / scale, len(holds), []
-    for band in _bands(f, 2 * inputs + (1 if len(f) < 1000 else 3)):
-        power = U[band].conj().T @ U[band]
-        inverse = np.linalg.inv(power + np.eye(inputs) * (1e-14 * power.trace() + 1e-200))
-        value = inverse @ U[band].conj().T @ Y[band]
-        variance = np.sum(np.abs(Y[band] - U[band] @ value) ** 2) / max(len(band) - inputs, 1)
-        rows.append((f[band].mean(), value / scale, np.sqrt(variance * np.abs(inverse.diagonal())) / scale))
-    return Points(*map(np.array, zip(*rows)))
+    U = U * np.transpose([hold_response(2 * np.pi * dt * f, hold == "foh") for hold in holds])
+    bands = list(_bands(f, 2 * len(holds) + (1 if len(f) < 1000 else 3)))
+    lines, counts = np.concatenate(bands), np.array([len(band) for band in bands])
+    firsts = np.cumsum(counts) - counts
+    response, variances = response_in_bands(Y[None, lines], U[lines].T, firsts)
+    left = np.abs(Y[lines] - (np.repeat(response[:, 0], counts, 0) * U[lines]).sum(axis=1)) ** 2
+    noise = np.add.reduceat(left, firsts) / np.maximum(counts - len(holds), 1)
+    return Points(
+        np.add.reduceat(f[lines], firsts) / counts, response[:, 0], np.sqrt(noise[:, None] * variances)
+    )

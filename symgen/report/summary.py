@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from symgen.estimate import response
-from symgen.estimate.intervals import interval
-from symgen.estimate.result import Estimate
+from symgen.inference.estimate import Estimate
+from symgen.inference.intervals import interval
 from symgen.mdb.units import hertz, restated, seconds_in
 from symgen.report.findings import Findings, Origin
 from symgen.report.layout import Section, Summary
@@ -26,8 +26,9 @@ def units(estimate: Estimate, origin: Origin) -> dict[str, str]:
     spec = estimate.spec
     known = {p.name: restated(p.unit, origin.time_unit) for p in spec.parameters}
     known |= {entry.name: restated(entry.unit, origin.time_unit) for entry in spec.derived}
-    known |= {f"{y}_offset": origin.units.get(name, "") for y, name in zip(spec.outputs, origin.outputs)}
-    return {name: known[name.split("[")[0]] for name in estimate.params}
+    offsets = estimate.kernel.entry_names(len(estimate.offsets))[len(spec.parameters) :]
+    known |= {name: origin.units.get(output, "") for name, output in zip(offsets, cycle(origin.outputs))}
+    return {name: known[name] for name in estimate.params}
 
 
 def _figure(value: float | None, form: str = ".5g") -> str:
@@ -48,7 +49,7 @@ def _setting(estimate: Estimate, origin: Origin) -> Section:
     model += ["; ".join(f"{noise.name} has {noise.kind} {noise.level}" for noise in spec.noises)]
     size = _plural(estimate.samples, "sample") + f" in {runs} runs" * (runs > 1)
     if missing := estimate.samples * len(spec.outputs) - estimate.observations:
-        size += f", {_plural(missing, 'value')} missing"
+        size += f", {_plural(missing, 'value')} missing" + " or left out" * bool(estimate.lead)
     if not origin.even:
         size += ", unevenly spaced"
     sources = [source for source in origin.sources if source]
@@ -58,10 +59,11 @@ def _setting(estimate: Estimate, origin: Origin) -> Section:
         size += f", {'dt' if origin.even else 'typically'} = {estimate.dt:.6g} {origin.time_unit}"
     loss = estimate.settings.get("loss")
     criterion = CRITERIA[estimate.criterion] + (", robust loss" if loss == "robust" else "")
+    ending = "converged in" if estimate.converged else "NOT CONVERGED after"
     rows = [
         *_listed("Model", model),
         *_listed("Data", [*sources, size] if runs > 1 or missing or not sources else sources),
-        ("Criterion", f"{criterion}; converged in {_plural(estimate.iterations, 'iteration')}"),
+        ("Criterion", f"{criterion}; {ending} {_plural(estimate.iterations, 'iteration')}"),
         ("Initial state", STARTS[estimate.initial]),
         *_listed("Hold", [f"{name}: {HOLDS[hold]}" for name, hold in estimate.holds.items()]),
     ]
@@ -95,6 +97,8 @@ def _quality(estimate: Estimate, findings: Findings) -> Section:
 
 def _row(estimate: Estimate, name: str, unit: str) -> list[str]:
     value, error = estimate.params[name], estimate.stderr[name]
+    if error == math.inf:
+        return [name, "not determined", "", "", "", unit]
     if name in estimate.on_bound or not error > 0:
         remark = "on bound" if name in estimate.on_bound else "fixed" if error == 0 else "-"
         return [name, _figure(value, ".6g"), remark, "", "", unit]
@@ -106,7 +110,7 @@ def _row(estimate: Estimate, name: str, unit: str) -> list[str]:
 
 def _correlated(estimate: Estimate) -> str:
     size = np.sqrt(np.abs(estimate.cov.diagonal()))
-    size = np.where(size > 0, size, np.inf)
+    size = np.where((size > 0) & ~np.isin(estimate.names, estimate.undetermined), size, np.inf)
     matrix = np.triu(estimate.cov / size / size[:, None], 1)
     pairs = sorted(np.argwhere(np.abs(matrix) > STRONG).tolist(), key=lambda at: -abs(matrix[tuple(at)]))
     named = [f"{estimate.names[i]} and {estimate.names[j]} ({matrix[i, j]:.3f})" for i, j in pairs[:3]]
@@ -156,12 +160,12 @@ def _estimates(estimate: Estimate, origin: Origin) -> Section:
 
 def _roots(estimate: Estimate, origin: Origin) -> Section:
     rows = []
-    for kind, find in (
-        ("pole", response.poles),
-        ("zero", response.zeros),
-        ("noise pole", response.noise_poles),
+    for kind, roots in (
+        ("pole", estimate.poles),
+        ("zero", estimate.zeros),
+        ("noise pole", estimate.noise_poles),
     ):
-        for root in (root for root in find(estimate).tolist() if root.imag >= 0):
+        for root in (root for root in roots.tolist() if root.imag >= 0):
             place = _figure(root.real) + f" +/- {root.imag:.5g}j" * bool(root.imag)
             damping = _figure(-root.real / abs(root), ".4g") if root.imag else ""
             constant = _figure(-1 / root.real) if root.real < 0 and kind != "zero" else ""

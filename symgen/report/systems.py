@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from symgen.errors import SpecError, optional
-from symgen.estimate import response
-from symgen.estimate.result import Estimate
+from symgen.inference.estimate import Estimate
+from symgen.lti.system import invariant_zeros
 from symgen.spec.inline import whole
 
 MOST_PADE = 20
@@ -24,7 +24,7 @@ def _pade(delay: float, order: int) -> tuple[np.ndarray, ...]:
 
 def _matrices(estimate: Estimate, pade: int | None) -> list[np.ndarray]:
     """A, B, C and D, with a column for each input."""
-    system = response.system(estimate)
+    system = estimate.system
     A, B, C, D, delays = (part[0].copy() for part in system[:5])
     if not system.gather.size:
         raise SpecError("this model has no transfer function: no input or noise drives it")
@@ -46,7 +46,7 @@ def _matrices(estimate: Estimate, pade: int | None) -> list[np.ndarray]:
 
 def _polynomials(A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray) -> list[np.ndarray]:
     """Numerator and denominator, highest power first. Built from roots, they have no spurious terms."""
-    roots, gain = response.invariant_zeros(A, B, C, D), D
+    roots, gain = invariant_zeros(A, B, C, D), D
     if excess := len(A) - len(roots):
         gain = C @ np.linalg.matrix_power(A, excess - 1) @ B
     return [gain.item() * np.atleast_1d(np.poly(roots)), np.atleast_1d(np.poly(np.linalg.eigvals(A)))]

@@ -1,0 +1,1 @@
+"""The policy of a fit. `driver` shows it from top to bottom."""

@@ -1,0 +1,202 @@
+"""One fit, from records and options to an Estimate."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from symgen.errors import DataError, FitError, IdentifiabilityError
+from symgen.fitting.optimum import may_be_stationary, optimum, policy_for
+from symgen.fitting.options import Options
+from symgen.inference import outliers, snapshot
+from symgen.inference.covariance import Errors, errors_of, no_errors, on_bounds
+from symgen.inference.diagnostics import runaway
+from symgen.inference.estimate import Estimate, unknowns
+from symgen.initialise import checks, choices
+from symgen.initialise.choices import Optimum
+from symgen.initialise.conventions import conventional
+from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
+from symgen.mdb import Record
+from symgen.objectives.objective import Meter
+from symgen.objectives.parameters import parameter_map
+from symgen.objectives.time_domain import TimeObjective, runs_of
+
+ROBUST_ROUNDS = 12
+LEFT_OUT = (
+    "The inputs were moving before the record began, so the outputs in its first {:.4g} of time, which that "
+    "unknown past causes through the delay, are left out."
+)
+
+
+def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0) -> Estimate:
+    """The whole policy of a fit. Outputs in the first `lead` of each run's time are left out."""
+    meter = Meter(options.progress)
+    for _ in range(3):
+        objective = _informative(objective_for(kernel, records, options, lead, meter))
+        policy = policy_for(objective, options)
+        best, verdict = optimum(objective, policy)
+        delay, fitted_lead = choices.longest_delay(best), lead
+        if not choices.moved_before(best, delay, lead):
+            break
+        lead = delay + objective.dt  # the delay may grow a little once those outputs are gone
+    if not best.converged:
+        raise _failure(best, options, fitted_lead)
+    best, notes = conventional(
+        best, policy.solver(objective), partial(policy.hints, objective), bool(verdict)
+    )
+    if any(best.active):
+        best = on_bounds(best, policy.tol)
+    result = _result(best, errors_of(best), options, fitted_lead, notes)
+    if math.isinf(result.loglike):
+        words = 'IPI ended at a model too ill-conditioned to have a likelihood; try criterion="ml" or a lower order'
+        raise FitError(words, dict(zip(objective.parameters.names, best.theta.tolist())))
+    return result
+
+
+def robust_estimate(
+    kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0
+) -> Estimate:
+    """Fit and screen for outliers in turn, until the rejections repeat."""
+    objective_for(kernel, records, options)  # bad data are refused, not screened
+    masks, tried, evaluations = [outliers.gross(record.y) for record in records], set(), 0
+    for _ in range(ROBUST_ROUNDS):
+        used, result = masks, estimate(kernel, list(map(outliers.without, records, masks)), options, lead)
+        evaluations += result.evaluations
+        tried.add(b"".join(np.packbits(mask).tobytes() for mask in used))
+        masks = outliers.screened(result, records, used)
+        if b"".join(np.packbits(mask).tobytes() for mask in masks) in tried:
+            break
+    notes = (*result.notes, outliers.note(used, result.observations))
+    return replace(
+        result, evaluations=evaluations, notes=notes, settings=result.settings | {"loss": "robust"}
+    )
+
+
+def objective_for(
+    kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0, meter: Meter | None = None
+) -> TimeObjective:
+    """The likelihood, with the holds that are given and the others held."""
+    yerr = any(record.yerr is not None for record in records)
+    parameters = parameter_map(
+        kernel, len(records), options.fixed, options.bounds, bool(options.offset), yerr
+    )
+    linear = tuple(hold == "foh" for hold in choices.stated_holds(kernel, options.hold))
+    initial = STATIONARY if may_be_stationary(kernel, options) else PREDICTOR
+    runs = runs_of(kernel, records, lead, options.threads)
+    return TimeObjective(
+        kernel, runs, parameters, linear, meter or Meter(), initial, None, 0, options.threads, True
+    )
+
+
+def _informative(objective: TimeObjective) -> TimeObjective:
+    """Refuse a model, or data, that could not support a fit."""
+    kernel, parameters, runs = objective.kernel, objective.parameters, objective.runs
+    if parameters.ridges:
+        raise IdentifiabilityError("; ".join(parameters.ridges))
+    for name, count in zip(kernel.spec.outputs, runs.counts):
+        if not count:
+            raise DataError(f"output {name} is empty: every sample is missing")
+    needed = len(parameters.free) + kernel.facts.states * (
+        1 if objective.initial == STATIONARY else len(runs.spans)
+    )
+    if sum(runs.counts) <= needed:
+        raise DataError(f"the data are too short: {sum(runs.counts):.0f} values for {needed} unknowns")
+    for name, variance in zip(kernel.spec.outputs, runs.variances):
+        if not 1e-290 < variance < math.inf:
+            raise DataError(f"output {name} is constant, so it says nothing about the model")
+    offsets = parameters.free_names[parameters.shared :]
+    if objective.linear and offsets and not any(squares for run in runs.input_sums for _, squares in run):
+        raise IdentifiabilityError(
+            f"input {kernel.spec.inputs[0].name} never moves (it is constant), so its gain cannot be told from "
+            f"{', '.join(offsets[:3])}: record a step in the input, with some samples before it, or pass offset=False"
+        )
+    return objective
+
+
+def _result(best: Optimum, errors: Errors, options: Options, lead: float, notes: tuple[str, ...]) -> Estimate:
+    objective, point = best.objective, best.point
+    kernel, records, loglike = objective.kernel, objective.runs.records, point.loglike
+    if math.isnan(loglike):
+        loglike = -objective.but(windows=None)(point.theta, False).value
+    settings = {name: getattr(options, name) for name in ("fixed", "bounds", "offset", "horizon", "windows")}
+    return Estimate(
+        kernel=kernel,
+        theta=point.theta.copy(),
+        params=errors.params,
+        stderr=errors.stderr,
+        names=objective.parameters.free_names.copy(),
+        cov=errors.cov,
+        on_bound=errors.on_bound,
+        loglike=loglike,
+        criterion="ipi" if objective.windows else "ml",
+        start_mode=objective.initial,
+        initial_states=point.states.reshape(len(records), -1) * (objective.initial != STATIONARY),
+        holds={u.name: "foh" if linear else "zoh" for u, linear in zip(kernel.spec.inputs, objective.linear)},
+        dt=objective.dt,
+        samples=sum(map(len, records)),
+        observations=int(point.count),
+        outcome=best.outcome,
+        evaluations=objective.meter.evaluations,
+        history=best.history,
+        settings=copy.deepcopy(settings) if options.fixed or options.bounds else settings,
+        notes=(*notes, *[LEFT_OUT.format(lead)] * bool(lead), *errors.notes),
+        combinations=errors.combinations,
+        lead=lead,
+        data=tuple(records),
+        snapshot=snapshot.take(objective.runs, lead, choices.longest_delay(best), point.loudest),
+    )
+
+
+def _failure(best: Optimum, options: Options, lead: float = 0.0) -> FitError:
+    last = dict(zip(best.objective.parameters.names, best.theta.tolist()))
+    if best.point.status:
+        return FitError(f"the fit did not converge: {best.outcome.value}; {best.point.reason}", last)
+    fit = _result(best, no_errors(best), options, lead, ())
+    cure = "try another start or a simpler model." + runaway(fit)
+    return FitError(f"the fit did not converge: {best.outcome.value}; {cure}".rstrip("."), last, fit)
+
+
+class Trial(NamedTuple):
+    """As much of a fit by likelihood as comparing structures needs."""
+
+    params: dict[str, float]
+    loglike: float
+    bic: float
+    observations: int
+    hold: str | None
+    coloured: bool  # its residuals are not white
+
+    @property
+    def price(self) -> float:
+        """Of one parameter, in BIC."""
+        return math.log(self.observations)
+
+
+def trial(
+    kernel: Kernel,
+    records: Sequence[Record],
+    options: Options,
+    lead: float,
+    rival: Mapping[str, float] | None,
+) -> Trial:
+    """`rival` has the values at the optimum of a similar structure. A slow descent is cut short."""
+    objective = _informative(objective_for(kernel, records, options, lead, Meter(options.progress)))
+    policy, parameters = policy_for(objective, options, comparing=True), objective.parameters
+    if rival:
+        policy = policy._replace(rival=(start := policy.start.copy()))
+        start[parameters.free] = [rival[name] for name in parameters.free_names]
+    if (best := optimum(objective, policy).best).point.status:
+        raise _failure(best, options)
+    count = unknowns(kernel, len(parameters.free), best.objective.initial, len(records))
+    return Trial(
+        dict(zip(parameters.names, best.theta.tolist())),
+        -best.value,
+        2 * best.value + count * math.log(best.point.count),
+        int(best.point.count),
+        ("foh" if best.objective.linear[0] else "zoh") if objective.linear else None,
+        checks.Residuals(best).coloured(),
+    )

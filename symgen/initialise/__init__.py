@@ -1,0 +1,1 @@
+"""The automatic start: a black-box estimate mapped onto the parameters, then further starts if needed."""

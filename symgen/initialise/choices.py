@@ -1,0 +1,157 @@
+"""What a fit decides from the data: each input's hold, and how the runs start."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel
+from symgen.kernel.quadratic import Region
+from symgen.mdb import Record
+from symgen.objectives.time_domain import TimeObjective, rows_within
+from symgen.optimise.trust_region import Descent, descend
+
+Optimum = Descent[TimeObjective]
+
+
+class Solver(NamedTuple):
+    """A descent with its settings."""
+
+    tol: float
+    max_iter: int | None = None
+    optimizer: str = "gauss-newton"
+
+    def __call__(self, objective: TimeObjective, theta: np.ndarray, rival: float = math.inf) -> Optimum:
+        """Offsets enter linearly, and a large error in them would mislead the first steps, so they move first."""
+        point, box, first = objective(theta), objective.box, objective.parameters.shared
+        if objective.linear and first < len(box.free) and not point.status:
+            slope, curvature = point.gradient[first:], point.information.diagonal()[first:]
+            if curvature.all() and slope @ (step := slope / curvature) > 0.2 * point.count:
+                offsets, moved = box.free[first:], point.theta.copy()
+                moved[offsets] = np.clip(moved[offsets] - step, box.lower[first:], box.upper[first:])
+                point = min(point, objective(moved), key=lambda candidate: candidate.value)
+        return descend(objective, point, *self, rival)
+
+
+def _stepped(u: np.ndarray) -> bool:
+    """Whether an input mostly repeats its value, and moves in jumps that are a fair part of its range."""
+    change = u[1:4097].astype(float) - u[: min(len(u) - 1, 4096)]
+    jumps = np.count_nonzero(change)
+    return bool(
+        0 < jumps < 0.6 * len(change)
+        and change @ change > 0.01 * jumps * float(np.ptp(u[:4097].astype(float))) ** 2
+    )
+
+
+def stated_holds(kernel: Kernel, hold: str | None) -> list[str]:
+    return [hold or entry.hold for entry in kernel.spec.inputs]
+
+
+def open_holds(kernel: Kernel, record: Record, hold: str | None) -> list[int]:
+    """The inputs whose hold is neither given nor evident."""
+    holds = enumerate(stated_holds(kernel, hold))
+    return [k for k, stated in holds if stated == "auto" and not _stepped(np.asarray(record.u)[:, k])]
+
+
+def revisable_holds(kernel: Kernel, hold: str | None) -> list[int]:
+    """The inputs whose hold the data choose, except those where a delay can stand in for it."""
+    late = {k for k, delayed in zip(kernel.facts.channels, kernel.facts.delayed) if delayed}
+    return [k for k, stated in enumerate(stated_holds(kernel, hold)) if stated == "auto" and k not in late]
+
+
+def best_holds(best: Optimum, undecided: list[int], solve: Solver, margin: float = 0) -> Optimum:
+    """Try the other hold on the open inputs, together and one by one; keep it if it gains `margin` nats.
+
+    An input that does not move in steps is more likely interpolated, so that wins a tie.
+    """
+    for inputs in [undecided, *([k] for k in undecided if len(undecided) > 1)] if undecided else ():
+        other = solve(best.objective.with_other_holds(inputs), best.theta, best.value)
+        tie = 0.01 * (sum(best.objective.linear) - sum(other.objective.linear))
+        if other.value + 5 * (not other.converged) + margin + tie < best.value + 5 * (not best.converged):
+            best = other
+    return best
+
+
+def improbable_start(objective: TimeObjective, chi_square: float) -> bool:
+    """Whether the runs' starts are beyond chance (about 1 in 10^4) under the stationary distribution."""
+    states = objective.kernel.facts.states * len(objective.runs.spans)
+    return not chi_square < states + 5.3 * math.sqrt(states) + 9
+
+
+def stationary_or_free(objective: TimeObjective, solve: Solver, theta: np.ndarray) -> Optimum:
+    """The stationary fit, unless the record contradicts it, as a ring-down does.
+
+    A stationary fit hides the contradiction by inflating the variance, so it is judged at the other optimum.
+    """
+    drawn, unknown = objective.but(initial=STATIONARY), objective.but(initial=PREDICTOR)
+    stationary = solve(drawn, theta)
+    if stationary.converged:
+        near = unknown(stationary.theta, False)
+        pull = math.inf if near.status else Region(objective.box).gain(near)
+        if pull < 1 and not improbable_start(objective, stationary.point.squares - near.squares):
+            return stationary
+    starts = [theta, stationary.theta] if stationary.converged else [theta]
+    free = min((solve(unknown, start) for start in starts), key=lambda end: (not end.converged, end.value))
+    if not free.converged:
+        return stationary
+    prior = drawn(free.theta, False)
+    contradicted = prior.status or improbable_start(objective, prior.squares - free.point.squares)
+    if not stationary.converged and not contradicted:
+        stationary = solve(drawn, free.theta)
+    price = len(free.point.states) * max(math.log(free.point.count) / 2, 3)
+    kept = stationary.converged and not (contradicted and stationary.value - free.value > price)
+    return stationary if kept else free
+
+
+def known_exactly(objective: TimeObjective, theta: np.ndarray) -> bool:
+    """Whether the likelihood from an exactly known state is usable here, and differs from the predictor's.
+
+    It is unbounded as the sample noise vanishes, and biased for an unstable plant under feedback.
+    """
+    if not objective.kernel.facts.noises or objective.windows:
+        return False
+    model = objective.kernel.continuous(theta, objective.dt)
+    if not np.isfinite(model.F).all() or (objective.runs.records[0].yerr is None and not (model.R > 0).all()):
+        return False
+    return bool(np.linalg.eigvals(model.F).real.max() * objective.dt * objective.runs.longest < 2)
+
+
+def constant_start(best: Optimum, solve: Solver) -> Optimum:
+    """Move a fit from the predictor's start to a constant state, unless that runs off to no sample noise."""
+    noise = best.objective.box.scale
+    vanishing = noise is not None and any(side and power == 1 for side, power in zip(best.active, noise))
+    if not best.converged or vanishing or not known_exactly(best.objective, best.theta):
+        return best
+    exact = solve(best.objective.but(initial=CONSTANT), best.theta)
+    return exact.after(best) if exact.converged and exact.history[0] - exact.value < 3 else best
+
+
+def longest_delay(best: Optimum) -> float:
+    kernel = best.objective.kernel
+    return (
+        float(kernel.continuous(best.theta, best.objective.dt).delays.max())
+        if any(kernel.facts.delayed)
+        else 0
+    )
+
+
+def moved_before(best: Optimum, delay: float, lead: float) -> bool:
+    """Whether the outputs contradict that the inputs kept their first values before the records.
+
+    Those within a delay of the start are the ones that could. The initial state spreads their misfit a little.
+    """
+    objective, states = best.objective, best.objective.kernel.facts.states
+    if delay <= lead or best.point.status:
+        return False
+    spans, records = objective.runs.spans, objective.runs.records
+    counts = [rows_within(record, delay) - span.first + states for record, span in zip(records, spans)]
+    parts = objective.residuals(best.theta, 4 * max(counts) + 256)
+    early, late = (
+        np.concatenate([part[rows].ravel() for part, count in zip(parts, counts) for rows in [cut(count)]])
+        for cut in (slice, lambda count: slice(count, None))
+    )
+    early, late = early[np.isfinite(early)], late[np.isfinite(late)]
+    if len(late) < 10 + 2 * (len(objective.box.free) + states * len(spans)):
+        return False
+    chance = len(early) + 4 * math.sqrt(2 * len(early) * (1 + len(early) / len(late))) + 8
+    return bool(early @ early > chance * max(late @ late / len(late), 0.25))

@@ -1,0 +1,1 @@
+"""Linear time-invariant systems and series: roots, responses, spectra and their estimates."""

@@ -1,0 +1,1 @@
+"""The online adaptive filter, whose parameters follow the samples as they arrive."""

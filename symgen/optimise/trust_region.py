@@ -1,0 +1,178 @@
+"""The three optimisers: one trust-region loop around three kinds of curvature."""
+
+import enum
+import math
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from symgen.kernel.quadratic import Point, Region
+from symgen.objectives.objective import Objective
+
+FIRST_RADIUS = 0.6  # about a factor of 2 in one parameter
+MAX_ITERATIONS = {"gauss-newton": 300, "newton": 300, "gradient": 50_000}
+CUTS = 3  # rejected trials whose gradients may correct one point's model
+CREEPING = 1e-3  # nats in ten steps
+RIDGE_DAMPING = 1e-5  # of the scaled information: a direction with much less is a ridge
+
+Minimised = TypeVar("Minimised", bound=Objective)
+
+
+class Outcome(enum.Enum):
+    CONVERGED = "a further step promises less than the tolerance"
+    ROUNDING = "the criterion cannot be lowered within rounding"
+    RIDGE = "all that is left is to creep along a ridge"
+    ITERATIONS = "the limit on iterations was reached"
+    STUCK = "no step lowers the criterion, although its gradient is not zero"
+    UNDEFINED = "the model cannot be evaluated at the start"
+
+
+ARRIVED = (Outcome.CONVERGED, Outcome.ROUNDING, Outcome.RIDGE)
+
+
+class Descent(NamedTuple, Generic[Minimised]):
+    objective: Minimised
+    point: Point
+    outcome: Outcome
+    history: list[float]  # the criterion at the start and after each accepted step
+    active: tuple[int, ...]  # by free entry: LOWER, UPPER, INERT or LOOSE
+
+    @property
+    def converged(self) -> bool:
+        return self.outcome in ARRIVED
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self.point.theta
+
+    @property
+    def value(self) -> float:
+        return self.point.value
+
+    def after(self, earlier: "Descent[Minimised]") -> "Descent[Minimised]":
+        """This end, with the history of the descent that it only polished."""
+        return self._replace(history=earlier.history[:-1] + self.history[-1:])
+
+
+def hessian(objective: Objective, point: Point) -> np.ndarray:
+    """(50): the Hessian, from differences of the exact gradient."""
+    box, plain = objective.box, objective(point.theta, False)
+    result = plain.information.copy()
+    for k, (index, curvature) in enumerate(zip(box.free, point.information.diagonal().tolist())):
+        theta = point.theta.copy()
+        step = 1e-3 / math.sqrt(curvature) if curvature > 0 else math.inf
+        step = min(step, 1e-4 * abs(theta[index]) or math.inf)
+        theta[index] += step if theta[index] + step <= box.upper[k] else -step
+        moved = theta[index] - point.theta[index]
+        if curvature > 0 and moved and not (near := objective(theta, False)).status:
+            result[k] = (near.gradient - point.gradient) / moved
+    # IPI is flat along the noise scale. What fixes that scale adds to the information only as it does so.
+    return (result + result.T) / 2 + (0 if plain.status else point.information - plain.information)
+
+
+def _model(point: Point, gradient: np.ndarray, curvature: np.ndarray) -> Point:
+    return Point.of(point.theta, point.value, gradient, curvature, point.count)
+
+
+def _across_kink(
+    region: Region, free: list[int], model: Point, slack: float, trial: Point
+) -> tuple[Point, float] | None:
+    """A rejected trial may lie beyond a kink, with a quadratic model of its own. Minimise the larger of the two.
+
+    By duality that is a step on their best mixture, which runs along the kink. Returns the mixture, and its
+    `slack`: how far it lies below the criterion at the point. None if the trial was too far off to tell.
+    """
+    step = (trial.theta - model.theta)[free]
+    pull = model.information @ step
+    if trial.status or step @ pull > 4:
+        return None
+    below = model.value - (trial.value - (trial.gradient - pull / 2) @ step)
+    if below < -1e-3 * (trial.value - model.value):  # the criterion jumps, or is not convex
+        return None
+
+    def mixed(share: float) -> tuple[Point, float]:
+        gradient = model.gradient + share * (trial.gradient - pull - model.gradient)
+        return _model(model, gradient, model.information), slack + share * (max(below, 0) - slack)
+
+    first, middle, last = (region.gain(mixture) + rest for mixture, rest in map(mixed, (0, 0.5, 1)))
+    bend = first - 2 * middle + last
+    share = 0.5 + (first - last) / (4 * bend) if bend > 0 else 0
+    return mixed(min(share, 1)) if share > 0 else None
+
+
+def _only_a_ridge(region: Region, point: Point) -> bool:
+    """Whether nothing is left to gain in the directions that the data determine."""
+    damped = point.information + RIDGE_DAMPING * np.diag(point.information.diagonal())
+    return region.gain(_model(point, point.gradient, damped)) < min(0.01, region.gain(point) / 2)
+
+
+def _at_rounding(objective: Objective, region: Region, point: Point) -> bool:
+    """Whether an undamped step would hardly move the entries that must be positive, noise levels aside."""
+    region.step(point, math.inf)
+    ratios = [index for index, power in zip(objective.box.free, objective.box.power) if power == 0]
+    return bool(ratios) and np.allclose(region.theta[ratios], point.theta[ratios], 1e-9, 0)
+
+
+def _outpaced(history: list[float], rival: float) -> bool:
+    return history[-1] - rival > 10 + 20 * (history[-5:][0] - history[-1])
+
+
+def descend(
+    objective: Minimised,
+    point: Point,
+    tol: float,
+    max_iter: int | None = None,
+    optimizer: str = "gauss-newton",
+    rival: float = math.inf,
+) -> Descent[Minimised]:
+    """Minimise from an evaluated point, until a full step promises under `tol` nats.
+
+    Gauss-Newton hands over to Newton when it is slow, as it is where two poles meet or the model fits badly.
+    But it gives up then if, at its present pace, it would stay far above the value `rival`.
+    """
+    history, free = [point.value], objective.box.free
+    if point.status:
+        return Descent(objective, point, Outcome.UNDEFINED, history, ())
+    region, limit = Region(objective.box), max_iter or MAX_ITERATIONS[optimizer]
+    patience = {"gauss-newton": 20 + len(free), "newton": 0, "gradient": math.inf}[optimizer]
+    outcome, radius, model, gain = Outcome.ITERATIONS, FIRST_RADIUS, None, math.inf
+    for iteration in range(limit + 1):
+        if model is None or iteration == patience:
+            model, gain, slack, cuts = point, region.gain(point), 0.0, CUTS * objective.kinked
+            if gain >= tol and iteration >= patience:
+                pace = history[-11] - history[-1] if len(history) > 10 else math.inf
+                if pace < CREEPING * (1 + iteration / 10) and _only_a_ridge(region, point):
+                    outcome = Outcome.RIDGE
+                    break
+                model = _model(point, point.gradient, hessian(objective, point))
+                gain, radius = region.gain(model), FIRST_RADIUS if iteration == patience else radius
+            elif gain >= tol and optimizer == "gradient":  # (52), with each parameter in its own units
+                model = _model(point, point.gradient, np.diag(point.information.diagonal()))
+        if gain < tol:
+            outcome = Outcome.CONVERGED
+            break
+        if iteration == limit or (iteration > patience > 0 and _outpaced(history, rival)):
+            break
+        promised, length = region.step(model, radius)
+        trial, promised = objective(region.theta), promised + slack
+        if (won := point.value - trial.value) > 0:
+            point, model = trial, None
+            history.append(point.value)
+        elif cuts and (mixture := _across_kink(region, free, model, slack, trial)):
+            (model, slack), cuts, radius = mixture, cuts - 1, max(radius, FIRST_RADIUS)
+            gain = region.gain(model) + slack
+            continue
+        if won < promised / 4:
+            radius = length / (2 if won > 0 else 3)
+        elif won > promised * 0.6 > 0:
+            radius = max(radius, length * (5 if abs(won / promised - 1) < 0.1 else 2.5))
+        if promised - slack < 1e-4 * tol or (won <= 0 and promised - slack < 1e-14 * abs(point.value)):
+            if iteration < patience < math.inf and gain > 1e-2:
+                patience = iteration + 1
+                continue
+            outcome = Outcome.RIDGE if _only_a_ridge(region, point) else Outcome.STUCK
+            if gain < 0.1 or _at_rounding(objective, region, point):
+                outcome = Outcome.ROUNDING if outcome is Outcome.STUCK else outcome
+            region.gain(point)
+            break
+    return Descent(objective, point, outcome, history, region.active)
