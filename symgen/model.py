@@ -12,7 +12,7 @@ import numpy as np
 from symgen.errors import DataError, SpecError
 from symgen.fit import Fit, fitted
 from symgen.fitting.cost import CostFunction
-from symgen.fitting.options import Options, checked
+from symgen.fitting.options import checked
 from symgen.inference.snapshot import WHOLE, detached
 from symgen.initialise.choices import stated_holds
 from symgen.kernel.kernel import Kernel
@@ -142,8 +142,10 @@ class Model:
             threads: the most to use; all cores by default.
             progress: called with the criterion after each pass.
         """
-        given = {name: value for name, value in locals().items() if name in Options._field_defaults}
-        return fitted(self.kernel, as_records(y, u, t, dt, yerr), checked(given | unknown))
+        given = locals() | unknown
+        for name in ("self", "y", "u", "t", "dt", "yerr", "unknown"):
+            del given[name]
+        return fitted(self.kernel, as_records(y, u, t, dt, yerr), checked(given))
 
     def tracker(
         self,

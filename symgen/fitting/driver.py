@@ -34,15 +34,18 @@ LEFT_OUT = (
 
 def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0) -> Estimate:
     """The whole policy of a fit. Outputs in the first `lead` of each run's time are left out."""
-    meter = Meter(options.progress)
+    meter, earlier = Meter(options.progress), None
     for _ in range(3):
         objective = _informative(objective_for(kernel, records, options, lead, meter))
-        policy = policy_for(objective, options)
+        policy = policy_for(objective, options, rival=earlier)
         best, verdict = optimum(objective, policy)
         delay, fitted_lead = choices.longest_delay(best), lead
         if not choices.moved_before(best, delay, lead):
             break
-        lead = delay + objective.dt  # the delay may grow a little once those outputs are gone
+        lead, earlier = (
+            delay + objective.dt,
+            best.theta,
+        )  # the delay may grow a little once those outputs are gone
     if not best.converged:
         raise _failure(best, options, fitted_lead)
     best, notes = conventional(
@@ -185,10 +188,9 @@ def trial(
 ) -> Trial:
     """`rival` has the values at the optimum of a similar structure. A slow descent is cut short."""
     objective = _informative(objective_for(kernel, records, options, lead, Meter(options.progress)))
-    policy, parameters = policy_for(objective, options, comparing=True), objective.parameters
-    if rival:
-        policy = policy._replace(rival=(start := policy.start.copy()))
-        start[parameters.free] = [rival[name] for name in parameters.free_names]
+    parameters, start = objective.parameters, objective.parameters.theta.copy()
+    start[parameters.free] = [rival[name] for name in parameters.free_names] if rival else 0
+    policy = policy_for(objective, options, comparing=True, rival=start if rival else None)
     if (best := optimum(objective, policy).best).point.status:
         raise _failure(best, options)
     count = unknowns(kernel, len(parameters.free), best.objective.initial, len(records))

@@ -33,7 +33,7 @@ class Policy(NamedTuple):
     ipi: bool
     tol: float
     comparing: bool  # structures are being compared: work roughly, and give all one kind of initial state
-    rival: np.ndarray | None = None  # a further start
+    rival: np.ndarray | None  # a further start
 
     def solver(self, objective: TimeObjective) -> Solver:
         tol = thresholds.TOL_ON_A_HEAD if objective.head or self.comparing else self.tol
@@ -56,7 +56,9 @@ class Found(NamedTuple):
     verdict: Verdict | None  # of the last search; None if there was none
 
 
-def policy_for(objective: TimeObjective, options: Options, comparing: bool = False) -> Policy:
+def policy_for(
+    objective: TimeObjective, options: Options, comparing: bool = False, rival: np.ndarray | None = None
+) -> Policy:
     kernel, parameters, box = objective.kernel, objective.parameters, objective.box
     values, count = parameters.theta.tolist(), len(kernel.names)
     means = [mean for row in objective.runs.means for mean in row]
@@ -78,7 +80,9 @@ def policy_for(objective: TimeObjective, options: Options, comparing: bool = Fal
         else own_setting and stationary and box.scale is not None
     )
     tol = options.tol or min(max(1e-9 * sum(objective.runs.counts), 1e-6), 1e-3)
-    return Policy(options, np.array(values), not math.isnan(sum(values)), stationary, ipi, tol, comparing)
+    return Policy(
+        options, np.array(values), not math.isnan(sum(values)), stationary, ipi, tol, comparing, rival
+    )
 
 
 def _by_likelihood(

@@ -38,14 +38,17 @@ class Options(NamedTuple):
     loss: str = "squared"  # "robust" leaves out outliers
 
 
+_DEFAULTS = Options._field_defaults
+
+
 def checked(given: dict[str, Any]) -> Options:
     """Options from a user's keywords, where None asks for the default."""
     chosen = {}
     for name, value in given.items():
-        if name not in Options._field_defaults:
-            raise SpecError(f"unknown option {name!r}; {suggest(name, Options._fields)}")
-        if value is Options._field_defaults[name] or value is None:
+        if value is _DEFAULTS.get(name, given) or (value is None and name in _DEFAULTS):
             continue
+        if name not in _DEFAULTS:
+            raise SpecError(f"unknown option {name!r}; {suggest(name, Options._fields)}")
         if name in CHOICES and value not in CHOICES[name]:
             raise SpecError(f"unknown {name} {value!r}; {suggest(value, CHOICES[name])}")
         if name in ("horizon", "max_iter", "threads"):

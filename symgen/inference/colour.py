@@ -26,6 +26,7 @@ LONGEST = 1 << 17
 FEWEST = 32  # samples from which a spectrum is estimated
 POOLED = 2000  # samples, or MOST_POOLED pieces, up to which short ones share a spectrum
 MOST_POOLED = 24
+WILD = 8  # standard deviations
 ORDER = 24  # of the autoregression, at most
 SPAN = 100  # a sample should be this many times the largest inflation of variance, which is a length of time
 FREEDOM = 10  # degrees of it in the lowest band, and twice as many at least in the others
@@ -193,6 +194,10 @@ def _from_sample(objective: TimeObjective, point: Point, length: int) -> tuple[n
             window.slopes, window.slopes, ([0, 1], [0, 1])
         )
     weight = sample.values / (sum(float((w.residuals**2).sum()) for w in windows) + 1e-300) if ipi else 1
+    wild = np.zeros_like(white)  # a wild sample moves the fit by its own slopes, however unusual those are
+    for window in () if ipi else windows:
+        pulls = window.slopes[rows := np.abs(window.residuals) > WILD] * window.residuals[rows][:, None]
+        wild[np.ix_(window.entries, window.entries)] += pulls.T @ pulls
     if ipi:
         windows = [_by_sample(window, ipi.horizons, ipi.blocks) for window in windows]
     elif sample.loudest is not None:
@@ -220,7 +225,7 @@ def _from_sample(objective: TimeObjective, point: Point, length: int) -> tuple[n
     for k, index in enumerate(objective.parameters.moving):
         if white[k, k] == 0:
             factors[k] = math.sqrt(growth[variances[index] != 0].max(initial=1))
-    return sampling.extended(point, sample, result * factors * factors[:, None], worst), worst
+    return sampling.extended(point, sample, result * factors * factors[:, None], worst) + wild, worst
 
 
 def coloured_spread(objective: TimeObjective, point: Point) -> np.ndarray | None:

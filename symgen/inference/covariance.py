@@ -54,22 +54,21 @@ def _sides(best: Descent[TimeObjective]) -> list[int]:
     gain counts, so one that has vanished has no slope to press it.
     """
     box, point, sides = best.objective.box, best.point, [side * (side != INERT) for side in best.active]
-    for k, (side, power) in enumerate(zip(sides, box.power.tolist())):
-        if not side and power != 2:
-            continue
-        value, slope, curvature = point.theta[box.free[k]], point.gradient[k], point.information[k, k]
+    theta, curvatures = point.theta.tolist(), point.information.diagonal().tolist()
+    for k, (side, power, curvature) in enumerate(zip(sides, box.power.tolist(), curvatures)):
+        value = theta[box.free[k]]
         if power == 2 and value**2 * curvature < VANISHED and box.lower[k] <= 0 < box.upper[k]:
             sides[k] = LOWER
         elif side:
             bound = box.lower[k] if side == LOWER else box.upper[k]
             half = ((bound if math.isfinite(bound) else 0) - value) / 2
-            if half * slope + half**2 * curvature / 2 > HELD_BACK:
+            if half * point.gradient[k] + half**2 * curvature / 2 > HELD_BACK:
                 sides[k] = LOOSE
     return sides
 
 
 def _sandwich(inverse: np.ndarray, spread: np.ndarray | None) -> np.ndarray:
-    return inverse if spread is None else inverse @ spread @ inverse
+    return inverse if spread is None else inverse.dot(spread).dot(inverse)
 
 
 def _held(
@@ -109,11 +108,12 @@ def quantities(objective: TimeObjective, theta: np.ndarray) -> tuple[dict[str, f
 
 def errors_of(best: Descent[TimeObjective]) -> Errors:
     """IPI's covariance is the sandwich, as its Hessian alone misleads; so is any under coloured residuals."""
-    objective, point, notes = best.objective, best.point, tuple[str, ...]()
+    objective, point = best.objective, best.point
+    notes: tuple[str, ...] = ()
     names, shared = objective.parameters.free_names, objective.parameters.shared
     region, spread, ridges = Region(objective.box), None, None
     if objective.windows:
-        spread = ipi_spread(objective, point) if point.spread is None else point.spread
+        spread = ipi_spread(objective, point) if (spread := point.spread) is None else spread
     held = sides = _sides(best)
     if any(sides):
         held = _held(region, point, sides, objective.box.power == 2, spread)
@@ -135,7 +135,7 @@ def errors_of(best: Descent[TimeObjective]) -> Errors:
         notes += _colour_note(white, cov)
 
     params, slopes = quantities(objective, point.theta)
-    determined, open_ = {}, list[str]()
+    determined, open_ = {}, []
     if ridges and ridges.along.size:
         across = cov[np.ix_(inner, inner)]
         labels = [names[k] for k in inner] + objective.kernel.derived_names

@@ -66,6 +66,7 @@ def _reach(objective: Objective, point: Point, entry: int, first: float) -> floa
             if not end.converged or step > 1e9 * first:
                 return math.inf
             if end.value > point.value + 2:
+                step *= max(math.sqrt(2 / (end.value - point.value)), 1 / 3)
                 break
             theta, step = end.theta, 3 * step
         farthest = max(farthest, min(step, room))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgen.kernel import build
+from symgen.kernel.descent import Compiled
 from symgen.kernel.kernel import doubles, interruptible, scratch
 from symgen.kernel.quadratic import Point
 
@@ -43,8 +44,11 @@ class Pass:
         self._evaluate, self._bytes = library.sg_evaluate, library.sg_workspace_bytes(problem.threads)
         size, spans = problem.free_count, len(runs.spans)
         each = spans * states * (size + states) * (1 if runs.regular else states)
-        self._long = (objective.head or runs.longest) * each > LONG_CALL
+        cost = (objective.head or runs.longest) * each
         self._shape, self._fixed_work = (size, states * spans), 3e4 + 20 * (size + states) * states**3
+        self._long, self.compiled = cost > LONG_CALL, None
+        if cost + self._fixed_work < LONG_CALL / 8:  # so that Ctrl-C is heard soon after a run of steps
+            self.compiled = Compiled(self._evaluate, problem, self._bytes, objective.meter, self._fixed_work)
 
     def _unscaled(self) -> Any:
         problem = build.interface().new("sg_problem *", self._problem[0])

@@ -36,8 +36,20 @@ class Point:
         point = cls(theta, len(gradient))
         point.gradient[:], point.information[:], point.c.count = gradient, information, count
         if math.isfinite(value + gradient.sum() + information.trace()):
-            point.value, point.status, point.c.loglike = value, 0, -value
+            point.value, point.status, point.c.value, point.c.loglike = value, 0, value, -value
         return point
+
+    def blank(self) -> "Point":
+        """Room for another point of the same criterion."""
+        return Point(
+            self.theta, self._size, len(self._memory) - len(self.theta) - self._size * (2 + 3 * self._size)
+        )
+
+    def settled(self) -> "Point":
+        """Once C has filled it in."""
+        self.value = self.c.value
+        self.status = UNDEFINED * (self.value == math.inf)
+        return self
 
     def _matrix(self, k: int) -> np.ndarray:
         first = len(self.theta) + self._size * (2 + k * self._size)
@@ -92,12 +104,11 @@ class Box:
 
 
 class Region:
-    """The trust region's workspace. Each call leaves in `active` what held the entries back."""
+    """Steps within a box. Each call leaves in `active` what held the entries back."""
 
     def __init__(self, box: Box) -> None:
         ffi, count = build.interface(), len(box.free)
-        self.theta, self._support = np.empty(box.size), build.support()
-        self._theta, self._active = ffi.from_buffer("double[]", self.theta), ffi.new("int[]", count)
+        self._support, self._active = build.support(), ffi.new("int[]", count)
         self._room = ffi.new("double[]", (count + 7) * count)
         self._c = ffi.new("sg_region *", (count, box.size, *box.c, self._room, 0, self._active))
 
@@ -109,12 +120,13 @@ class Region:
         """The nats that a full step promises, within the bounds."""
         return self._support.sg_gain(self._c, point.c)
 
-    def step(self, point: Point, radius: float) -> tuple[float, float]:
-        """Put the end of a step no longer than `radius` in `theta`. Returns its promise and its length."""
-        return self._support.sg_step(self._c, point.c, radius, self._theta), self._c.length
+    def full_step(self, point: Point) -> np.ndarray:
+        """Where an undamped step ends."""
+        self._support.sg_step(self._c, point.c, math.inf, doubles(theta := np.empty(len(point.theta))))
+        return theta
 
     def inverse(self, point: Point, active: Sequence[int] = ()) -> tuple[np.ndarray, float]:
         """Of the information on the loose entries, with zeros elsewhere; and the largest variance inflation."""
         self._active[0 : self._c.count] = active or [LOOSE] * self._c.count
         result = np.empty((self._c.count,) * 2)
-        return result, self._support.sg_covariance(self._c, point.c, 0, doubles(result))
+        return result, self._support.sg_inverse(self._c, point.c, doubles(result))

@@ -9,7 +9,10 @@ from symgen.kernel.quadratic import Box, Point
 
 
 class Objective(Protocol):
-    """A frozen function of theta. A choice between two holds, say, is a choice between two objectives."""
+    """A frozen function of theta. A choice between two holds, say, is a choice between two objectives.
+
+    One that is a single call of C may also have `compiled`, so that a descent need not return to Python.
+    """
 
     @property
     def box(self) -> Box:

@@ -10,6 +10,7 @@ import numpy as np
 
 from symgen.errors import DataError, SpecError
 from symgen.kernel.criterion import Pass
+from symgen.kernel.descent import Compiled
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
 from symgen.kernel.quadratic import Box, Point
 from symgen.kernel.runs import Runs, Span
@@ -57,6 +58,10 @@ class TimeObjective:
     @cached_property
     def _pass(self) -> Pass:
         return Pass(self)
+
+    @property
+    def compiled(self) -> Compiled | None:
+        return None if self.meter.progress else self._pass.compiled
 
     def but(self, **changes: Any) -> "TimeObjective":
         """As dataclasses.replace, at a fifth of the cost."""

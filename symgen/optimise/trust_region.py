@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from symgen.kernel.quadratic import Point, Region
+from symgen.kernel.descent import CONVERGED, STALLED, Walk
+from symgen.kernel.quadratic import Box, Point, Region
 from symgen.objectives.objective import Objective
 
 FIRST_RADIUS = 0.6  # about a factor of 2 in one parameter
@@ -74,14 +75,13 @@ def _model(point: Point, gradient: np.ndarray, curvature: np.ndarray) -> Point:
     return Point.of(point.theta, point.value, gradient, curvature, point.count)
 
 
-def _across_kink(
-    region: Region, free: list[int], model: Point, slack: float, trial: Point
-) -> tuple[Point, float] | None:
+def _across_kink(walk: Walk, free: list[int]) -> tuple[Point, float] | None:
     """A rejected trial may lie beyond a kink, with a quadratic model of its own. Minimise the larger of the two.
 
     By duality that is a step on their best mixture, which runs along the kink. Returns the mixture, and its
     `slack`: how far it lies below the criterion at the point. None if the trial was too far off to tell.
     """
+    model, slack, trial = walk.model, walk.slack, walk.trial
     step = (trial.theta - model.theta)[free]
     pull = model.information @ step
     if trial.status or step @ pull > 4:
@@ -94,7 +94,7 @@ def _across_kink(
         gradient = model.gradient + share * (trial.gradient - pull - model.gradient)
         return _model(model, gradient, model.information), slack + share * (max(below, 0) - slack)
 
-    first, middle, last = (region.gain(mixture) + rest for mixture, rest in map(mixed, (0, 0.5, 1)))
+    first, middle, last = (walk.gain(mixture) + rest for mixture, rest in map(mixed, (0, 0.5, 1)))
     bend = first - 2 * middle + last
     share = 0.5 + (first - last) / (4 * bend) if bend > 0 else 0
     return mixed(min(share, 1)) if share > 0 else None
@@ -106,11 +106,10 @@ def _only_a_ridge(region: Region, point: Point) -> bool:
     return region.gain(_model(point, point.gradient, damped)) < min(0.01, region.gain(point) / 2)
 
 
-def _at_rounding(objective: Objective, region: Region, point: Point) -> bool:
+def _at_rounding(box: Box, walk: Walk) -> bool:
     """Whether an undamped step would hardly move the entries that must be positive, noise levels aside."""
-    region.step(point, math.inf)
-    ratios = [index for index, power in zip(objective.box.free, objective.box.power) if power == 0]
-    return bool(ratios) and np.allclose(region.theta[ratios], point.theta[ratios], 1e-9, 0)
+    ratios = [index for index, power in zip(box.free, box.power) if power == 0]
+    return bool(ratios) and np.allclose(walk.full_step(walk.point)[ratios], walk.point.theta[ratios], 1e-9, 0)
 
 
 def _outpaced(history: list[float], rival: float) -> bool:
@@ -130,49 +129,45 @@ def descend(
     Gauss-Newton hands over to Newton when it is slow, as it is where two poles meet or the model fits badly.
     But it gives up then if, at its present pace, it would stay far above the value `rival`.
     """
-    history, free = [point.value], objective.box.free
     if point.status:
-        return Descent(objective, point, Outcome.UNDEFINED, history, ())
-    region, limit = Region(objective.box), max_iter or MAX_ITERATIONS[optimizer]
-    patience = {"gauss-newton": 20 + len(free), "newton": 0, "gradient": math.inf}[optimizer]
-    outcome, radius, model, gain = Outcome.ITERATIONS, FIRST_RADIUS, None, math.inf
-    for iteration in range(limit + 1):
-        if model is None or iteration == patience:
-            model, gain, slack, cuts = point, region.gain(point), 0.0, CUTS * objective.kinked
-            if gain >= tol and iteration >= patience:
-                pace = history[-11] - history[-1] if len(history) > 10 else math.inf
-                if pace < CREEPING * (1 + iteration / 10) and _only_a_ridge(region, point):
-                    outcome = Outcome.RIDGE
-                    break
-                model = _model(point, point.gradient, hessian(objective, point))
-                gain, radius = region.gain(model), FIRST_RADIUS if iteration == patience else radius
-            elif gain >= tol and optimizer == "gradient":  # (52), with each parameter in its own units
-                model = _model(point, point.gradient, np.diag(point.information.diagonal()))
-        if gain < tol:
+        return Descent(objective, point, Outcome.UNDEFINED, [point.value], ())
+    box, kinked, limit = objective.box, objective.kinked, max_iter or MAX_ITERATIONS[optimizer]
+    walk = Walk(box, objective, getattr(objective, "compiled", None), point, tol, FIRST_RADIUS)
+    patience = {"gauss-newton": 20 + len(box.free), "newton": 0, "gradient": math.inf}[optimizer]
+    history, outcome, cuts, iteration = walk.history, Outcome.ITERATIONS, 0, 0
+    while True:
+        own_model = walk.promise >= tol and (walk.model is walk.point or iteration == patience)
+        if own_model and iteration >= patience:
+            pace = history[-11] - history[-1] if len(history) > 10 else math.inf
+            if pace < CREEPING * (1 + iteration / 10) and _only_a_ridge(walk, walk.point):
+                outcome = Outcome.RIDGE
+                break
+            newton = _model(walk.point, walk.point.gradient, hessian(objective, walk.point))
+            walk.use(newton, radius=FIRST_RADIUS * (iteration == patience))
+        elif own_model and optimizer == "gradient":  # (52), with each parameter in its own units
+            walk.use(_model(walk.point, walk.point.gradient, np.diag(walk.point.information.diagonal())))
+        steps, stepwise = len(history), iteration >= patience or optimizer == "gradient"
+        event, rejected = walk.advance(min(limit, iteration + 1 if stepwise else patience), kinked)
+        iteration, cuts = walk.iteration, cuts * (len(history) == steps)
+        if event == CONVERGED:
             outcome = Outcome.CONVERGED
             break
         if iteration == limit or (iteration > patience > 0 and _outpaced(history, rival)):
             break
-        promised, length = region.step(model, radius)
-        trial, promised = objective(region.theta), promised + slack
-        if (won := point.value - trial.value) > 0:
-            point, model = trial, None
-            history.append(point.value)
-        elif cuts and (mixture := _across_kink(region, free, model, slack, trial)):
-            (model, slack), cuts, radius = mixture, cuts - 1, max(radius, FIRST_RADIUS)
-            gain = region.gain(model) + slack
-            continue
-        if won < promised / 4:
-            radius = length / (2 if won > 0 else 3)
-        elif won > promised * 0.6 > 0:
-            radius = max(radius, length * (5 if abs(won / promised - 1) < 0.1 else 2.5))
-        if promised - slack < 1e-4 * tol or (won <= 0 and promised - slack < 1e-14 * abs(point.value)):
-            if iteration < patience < math.inf and gain > 1e-2:
-                patience = iteration + 1
-                continue
-            outcome = Outcome.RIDGE if _only_a_ridge(region, point) else Outcome.STUCK
-            if gain < 0.1 or _at_rounding(objective, region, point):
-                outcome = Outcome.ROUNDING if outcome is Outcome.STUCK else outcome
-            region.gain(point)
+        if kinked and rejected and cuts < CUTS and (mixture := _across_kink(walk, box.free)):
+            walk.use(*mixture, FIRST_RADIUS)
+            cuts += 1
+        elif event == STALLED and iteration <= patience < math.inf and not stepwise and walk.promise > 1e-2:
+            patience = iteration
+        elif event == STALLED:
+            rounding = walk.promise < 0.1 or _at_rounding(box, walk)
+            outcome = (
+                Outcome.RIDGE
+                if _only_a_ridge(walk, walk.point)
+                else Outcome.ROUNDING
+                if rounding
+                else Outcome.STUCK
+            )
+            walk.gain(walk.point)
             break
-    return Descent(objective, point, outcome, history, region.active)
+    return Descent(objective, walk.point, outcome, history, walk.active)

@@ -165,23 +165,48 @@ double sg_step(sg_region *r, const sg_point *point, double radius, double *theta
     return gain;
 }
 
-double sg_covariance(const sg_region *r, const sg_point *point, int sandwich, double *covariance) {
+/* Accept or reject the trial, and suit the radius to how well the model foresaw it. Returns 1 if steps have
+ * become too small to show. */
+static int judge(sg_region *r, sg_descent *d) {
+    const double won = d->point->value - d->trial->value, step = d->promised - d->slack;
+    if (!(won >= d->promised / 4)) d->radius = r->length / (won > 0 ? 2 : 3);
+    else if (won > d->promised * 0.6 && d->promised > 0)
+        d->radius = MAX(d->radius, r->length * (fabs(won / d->promised - 1) < 0.1 ? 5 : 2.5));
+    if (!(d->rejected = !(won > 0))) {
+        d->model = d->point = d->trial;
+        if (d->point == d->next) d->next = d->spare, d->spare = d->point;
+        d->history[d->steps++] = d->point->value;
+        d->gain = sg_gain(r, d->point), d->slack = 0;
+    }
+    return step < 1e-4 * d->tol || (d->rejected && step < 1e-14 * fabs(d->point->value));
+}
+
+int sg_descend(sg_region *r, sg_descent *d, int until, int evaluated, sg_criterion criterion, const void *problem,
+               void *workspace) {
+    for (d->steps = 0;; evaluated = 1) {
+        const int stalled = evaluated && judge(r, d);
+        if (d->gain < d->tol) return SG_CONVERGED;
+        if (stalled) return SG_STALLED;
+        if (d->iteration >= until || (evaluated && d->rejected && d->watched)) return SG_PAUSED;
+        d->trial = d->next;
+        d->promised = sg_step(r, d->model, d->radius, d->trial->theta) + d->slack, d->iteration++;
+        if (!criterion) return SG_EVALUATE;
+        if (criterion(problem, d->trial, workspace)) d->trial->value = INFINITY;
+        d->work += d->trial->work;
+    }
+}
+
+double sg_inverse(const sg_region *r, const sg_point *point, double *inverse) {
     const int n = r->count;
-    double *unit = r->scratch, *row = unit + n, *L = row + n, inflation = 1;
+    double *unit = r->scratch, *L = unit + n, inflation = 1;
     units_of(n, point->matrix, unit);
     if (!cholesky(n, point->matrix, unit, r->active, NULL, L)) return INFINITY;
     EACH(i, n) {
-        double *column = covariance + i * n;
+        double *column = inverse + i * n;
         EACH(j, n) column[j] = i == j && !r->active[i];
         substitute(n, L, column);
         inflation = MAX(inflation, column[i]);
         EACH(j, n) column[j] *= unit[i] * unit[j];
-    }
-    if (!sandwich) return inflation;
-    memcpy(L, covariance, (size_t)(n * n) * sizeof *L);
-    EACH(i, n) {
-        EACH(j, n) row[j] = dot(L + i * n, point->matrix + (n + j) * n, n);
-        EACH(j, i + 1) covariance[i * n + j] = covariance[j * n + i] = dot(row, L + j * n, n);
     }
     return inflation;
 }

@@ -31,9 +31,31 @@ double sg_gain(const sg_region *region, const sg_point *point);
  * Returns the gain that it promises. */
 double sg_step(sg_region *region, const sg_point *point, double radius, double *theta);
 
-/* The inverse of the matrix over the entries that are loose, with zeros elsewhere; for a `sandwich`,
- * inverse * spread * inverse. Returns the largest variance inflation, which is infinite if it is singular. */
-double sg_covariance(const sg_region *region, const sg_point *point, int sandwich, double *covariance);
+/* A criterion in C, such as sg_evaluate. It returns a status. */
+typedef int (*sg_criterion)(const void *problem, sg_point *point, void *workspace);
+
+/* The state of a trust-region descent. */
+typedef struct {
+    sg_point *point, *next, *spare;  /* the best point so far, and room for the next two; the first is only read */
+    sg_point *model;                 /* the quadratic model that steps are taken on: `point`, or the caller's */
+    double tol, radius;
+    double gain, slack;              /* what a full step on the model promises; how far it lies below `point` */
+    int watched;                     /* 1 to pause after each rejected step */
+    int iteration, rejected, steps;  /* steps counts those accepted in this call, whose values are in `history` */
+    sg_point *trial;                 /* the last step's end: `next`, or the caller's evaluation at its theta */
+    double promised, work, history[32];
+} sg_descent;
+
+enum { SG_CONVERGED, SG_PAUSED, SG_STALLED, SG_EVALUATE };
+
+/* Take steps up to the iteration `until`, which is at most 32 ahead. Without a `criterion` it returns SG_EVALUATE
+ * for each trial, and the caller calls again with that trial `evaluated`. */
+int sg_descend(sg_region *region, sg_descent *descent, int until, int evaluated, sg_criterion criterion,
+               const void *problem, void *workspace);
+
+/* The inverse of the matrix over the entries that are loose, with zeros elsewhere. Returns the largest variance
+ * inflation, which is infinite if it is singular. */
+double sg_inverse(const sg_region *region, const sg_point *point, double *inverse);
 
 /* The largest |z| score among tests of whiteness at short lags and on dyadic scales. It overwrites x. */
 double sg_colour(double *x, int64_t count);
