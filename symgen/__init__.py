@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from symgen import cable
     from symgen.batch import fit_many
     from symgen.fit import Fit, load_fit
-    from symgen.mdb import MDB, Record, read
+    from symgen.mdb import MDB, FrequencyResponse, Record, Spectrum, read
     from symgen.model import Model, load, modal, tf
     from symgen.selection import identify
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "batch": ("fit_many",),
     "fit": ("Fit", "load_fit"),
-    "mdb": ("MDB", "Record", "read"),
+    "mdb": ("MDB", "FrequencyResponse", "Record", "Spectrum", "read"),
     "model": ("Model", "load", "modal", "tf"),
     "selection": ("identify",),
 }
@@ -29,10 +29,12 @@ __all__ = [
     "DataError",
     "Fit",
     "FitError",
+    "FrequencyResponse",
     "IdentifiabilityError",
     "Model",
     "Record",
     "SpecError",
+    "Spectrum",
     "SymgenError",
     "__version__",
     "cable",

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from symgen.mdb.frequency import FrequencyResponse, Spectrum
 from symgen.mdb.record import Record
 from symgen.mdb.runs import MDB
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from symgen.mdb.reader import read
     from symgen.mdb.writer import write
 
-__all__ = ["MDB", "Record", "read", "stream", "write"]
+__all__ = ["MDB", "FrequencyResponse", "Record", "Spectrum", "read", "stream", "write"]
 
 _LAZY = {"read": "reader", "stream": "pipe", "write": "writer"}
 

@@ -71,9 +71,9 @@ class Record:
         if yerr is not None:
             self.yerr = self._errors(yerr)
         if names is not None:
-            self._names = _labels(names, self.y.shape[1], "names", "outputs")
+            self._names = labels(names, self.y.shape[1], "names", "outputs")
         if input_names is not None:
-            self._input_names = _labels(input_names, self.inputs, "input_names", "inputs")
+            self._input_names = labels(input_names, self.inputs, "input_names", "inputs")
 
         if dt is not None:
             if t is not None:
@@ -198,8 +198,8 @@ def numbered(letter: str, count: int) -> tuple[str, ...]:
     return (letter,) if count == 1 else tuple(f"{letter}{k + 1}" for k in range(count))
 
 
-def _labels(names: str | Sequence[str], count: int, what: str, of: str) -> tuple[str, ...]:
-    labels = (names,) if isinstance(names, str) else tuple(map(str, names))
-    if len(labels) != count:
-        raise DataError(f"{what} has {len(labels)} entries for {count} {of}")
-    return labels
+def labels(names: str | Sequence[str], count: int, what: str, of: str) -> tuple[str, ...]:
+    given = (names,) if isinstance(names, str) else tuple(map(str, names))
+    if len(given) != count:
+        raise DataError(f"{what} has {len(given)} entries for {count} {of}")
+    return given
