@@ -7,6 +7,7 @@ import numpy as np
 
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel
 from symgen.kernel.quadratic import Region
+from symgen.lti.lines import stepped
 from symgen.mdb import Record
 from symgen.objectives.time_domain import TimeObjective, rows_within
 from symgen.optimise.trust_region import Descent, descend
@@ -33,16 +34,6 @@ class Solver(NamedTuple):
         return descend(objective, point, *self, rival)
 
 
-def _stepped(u: np.ndarray) -> bool:
-    """Whether an input mostly repeats its value, and moves in jumps that are a fair part of its range."""
-    change = u[1:4097].astype(float) - u[: min(len(u) - 1, 4096)]
-    jumps = np.count_nonzero(change)
-    return bool(
-        0 < jumps < 0.6 * len(change)
-        and change @ change > 0.01 * jumps * float(np.ptp(u[:4097].astype(float))) ** 2
-    )
-
-
 def stated_holds(kernel: Kernel, hold: str | None) -> list[str]:
     return [hold or entry.hold for entry in kernel.spec.inputs]
 
@@ -50,7 +41,7 @@ def stated_holds(kernel: Kernel, hold: str | None) -> list[str]:
 def open_holds(kernel: Kernel, record: Record, hold: str | None) -> list[int]:
     """The inputs whose hold is neither given nor evident."""
     holds = enumerate(stated_holds(kernel, hold))
-    return [k for k, stated in holds if stated == "auto" and not _stepped(np.asarray(record.u)[:, k])]
+    return [k for k, stated in holds if stated == "auto" and not stepped(np.asarray(record.u)[:, k])]
 
 
 def revisable_holds(kernel: Kernel, hold: str | None) -> list[int]:
