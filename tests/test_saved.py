@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from families import FAMILIES
-from test_response import fitted
+from fitted_families import fitted
 
 import symgen
 

@@ -8,8 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from families import FAMILIES
-from test_report_summary import MARKUP, Page, marked_up
-from test_response import fitted, twin_response, twin_spectrum
+from fitted_families import fitted, twin_response, twin_spectrum
+from markup import MARKUP, Page, marked_up
 
 import symgen
 

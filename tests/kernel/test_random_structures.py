@@ -132,10 +132,14 @@ def check_criterion(case, rng, runs, dense, scale, **options):
             agree(what, parts.sum(), slope, 1e-3 * DIGITS + 1e-6 * np.abs(parts).sum())
 
 
-@pytest.mark.parametrize("sampling", [*SAMPLINGS, "runs", "stretches"])
+# Stretches of several outputs are too large for a dense covariance; test_long_records covers them.
+@pytest.mark.parametrize(
+    ("case", "sampling"),
+    [(seed, sampling) for seed in SEEDS for sampling in [*SAMPLINGS, "runs"]]
+    + [(seed, "stretches") for seed in SEEDS if len(Structure(seed).outputs) == 1],
+    indirect=["case"],
+)
 def test_likelihood(case, sampling):
-    if sampling == "stretches" and len(case.outputs) > 1:
-        pytest.skip("too large for a dense covariance; test_long_records covers it")
     rng = generator(case, sampling)
     initial = initial_for(case, rng)
     runs = runs_of(case, rng, sampling, initial)
@@ -206,9 +210,8 @@ def test_long_records(case, sampling):
 
 
 @pytest.mark.parametrize("sampling", ["even", "ticks", "uneven"])
+@pytest.mark.parametrize("case", [seed for seed in SEEDS if Structure(seed).holds], indirect=True)
 def test_simulation(case, sampling):
-    if not case.holds:
-        pytest.skip("no input")
     run = case.run(generator(case, sampling), sampling, 80)
     silent = case.theta | {level: 0.0 for _, level in case.noises.values()}
     found = case.model.simulate(silent, u=run.u, **({"dt": run.dt} if run.even else {"t": run.t}))
@@ -314,8 +317,9 @@ def test_tracker_stays_near_the_truth(case):
         shown = np.linalg.eigvalsh(block * np.outer(sizes, sizes))[0] > 0.05**-2
         if shown and len(kept) < 4 and not case.delays.get(cost.names[k]):
             kept.append(k)
-    if not kept:
-        pytest.skip("the record shows no parameter well")
+    if not kept:  # nothing can be tracked; of the chosen seeds, only where every parameter is fixed
+        assert WANTED or not cost.names
+        return
     names = [cost.names[k] for k in kept]
     fixed = {name: value for name, value in case.theta.items() if name not in names}
     tracker = case.model.tracker(case.theta, run.dt, fixed=fixed, offset=False, criterion="ml")

@@ -1,11 +1,11 @@
 """Poles, zeros, responses and spectra against the families' hand-written twins."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 from families import FAMILIES
+from fitted_families import fitted, twin_response, twin_spectrum
 from oracle import System, gradient, transfer
 from scipy import linalg, signal
 
@@ -25,27 +25,8 @@ NAMES = [
 ]
 
 
-@cache
-def fitted(name, seed=0):
-    family = FAMILIES[name]
-    y, u = family.record(np.arange(1500) * family.dt, seed)
-    return family.model.fit(y, u=u, dt=family.dt, start=family.theta, **family.options)
-
-
 def moved(fit, values, **fields):
     return replace(fit, theta=fit.kernel.vector(values), **fields)
-
-
-def twin_response(twin, f):
-    s = 2j * np.pi * f[:, None, None]
-    paths = twin.C @ np.linalg.inv(s * np.eye(len(twin.A)) - twin.A) @ twin.B + twin.D
-    return (paths * np.exp(-s * twin.delays)).squeeze(axis=(1, 2) if paths[0].size == 1 else ())
-
-
-def twin_spectrum(twin, f, dt):
-    Phi, Q, _, _ = twin.step(dt)
-    paths = twin.C @ np.linalg.inv(np.exp(2j * np.pi * f * dt)[:, None, None] * np.eye(len(Phi)) - Phi)
-    return 2 * dt * np.einsum("kii->ki", paths @ Q @ paths.conj().mT + twin.R).real.squeeze()
 
 
 def same_roots(found, wanted, rtol):

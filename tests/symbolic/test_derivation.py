@@ -9,8 +9,8 @@ import subprocess
 import numpy as np
 import pytest
 import sympy as sp
-from conftest import ROOT
 from families import FAMILIES, spec
+from places import ROOT
 
 import symgen
 from symgen.codegen.printer import comment
@@ -196,7 +196,7 @@ def test_generated_is_fresh():
         (folder / "symgen_runtime").mkdir(parents=True)
         for name, text in wanted.items():
             (folder / name).write_text(text)
-    cure = "run: SYMGEN_REGENERATE=1 pytest tests/test_derivation.py -k fresh"
+    cure = "run: SYMGEN_REGENERATE=1 pytest tests/symbolic/test_derivation.py -k fresh"
     assert sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*")) == sorted(wanted), cure
     for name, text in wanted.items():
         difference = list(

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import sympy as sp
+from places import ROOT
 
 import symgen
 
@@ -12,9 +13,9 @@ CASES = [("second_order", k) for k in range(13)] + [("higher_order", k) for k in
 
 
 @pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1]}")
-def case(request, shared):
+def case(request):
     file, k = request.param
-    return json.loads((shared / "reference" / f"{file}.json").read_text())["cases"][k]
+    return json.loads((ROOT / "tests" / "reference" / f"{file}.json").read_text())["cases"][k]
 
 
 def model_of(case):

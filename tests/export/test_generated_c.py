@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import ROOT
 from families import FAMILIES
+from places import ROOT
 
 import symgen
 from symgen.spec.schema import from_table
@@ -115,5 +115,5 @@ def test_parameters_may_have_names_that_c_or_the_filter_uses(tmp_path):
 )
 def test_other_processors(target, tools):
     if not all(map(shutil.which, tools)):
-        pytest.skip(f"needs {', '.join(tools)}")
+        pytest.skip(f"needs the cross tools {', '.join(tools)}")
     assert f"{target}: ok" in run(sys.executable, ROOT / ".ci" / "cross", target, "--quick")

@@ -2,7 +2,6 @@
 
 import datetime
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from symgen.mdb import MDB, Record, read, text, write
 
 DATA = np.random.default_rng(0).normal(size=(40, 3))
 T = np.arange(40) * 0.25
-SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 
 def check(record, dt=0.25):
@@ -164,7 +162,6 @@ def test_a_folder_of_runs(tmp_path):
     ]
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the measured data sets are not here")
 @pytest.mark.parametrize(
     ("name", "options", "rows", "dt", "even", "first"),
     [
@@ -184,7 +181,7 @@ def test_a_folder_of_runs(tmp_path):
         ("pendulum_phyphox.csv", {"y": 2}, 32304, 0.009996, False, 0.1096388749),
     ],
 )
-def test_measured_files(name, options, rows, dt, even, first):
-    record = read(SHARED / name, **options)
+def test_measured_files(shared, name, options, rows, dt, even, first):
+    record = read(shared / "data" / name, **options)
     assert (len(record), record.even) == (rows, even)
     assert (record.dt, record.y[0, 0]) == pytest.approx((dt, first), rel=1e-5)

@@ -1,18 +1,16 @@
-"""From recordings to a line or a precoder. The simulations are those of the benchmark."""
+"""From recordings to a line or a precoder."""
 
 import runpy
-from pathlib import Path
-from types import SimpleNamespace
 
+import cable_simulations as sim
 import numpy as np
 import pytest
+from places import ROOT
 from scipy import signal
 
 import symgen
 from symgen import cable
 
-ROOT = Path(__file__).parents[1]
-sim = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "cables.py")))
 F, LUMPED = sim.F, sim.gamma_of(sim.F, *sim.SECTION)
 TONES = sim.SPACING * np.arange(513)
 
