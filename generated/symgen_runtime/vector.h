@@ -15,6 +15,7 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define ROUTINE static __attribute__((noinline, unused))
+#define TABLE static const int __attribute__((unused))
 #define UNROLLED _Pragma("GCC unroll 128")
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 #define ROOM(count) ((count) > 0 ? (count) : 1)
@@ -61,6 +62,18 @@ INLINE dual seeded(double value, int direction, int group) {
     dual a = constant(value);
     if (direction / PER_GROUP == group) a[1 + direction % PER_GROUP] = 1;
     return a;
+}
+
+/* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
+ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,
+                        double *out, int at) {
+    EACH(i, rows) EACH(j, columns) {
+        const dual entry = a[i * row + j * column];
+        out[at] = entry[0];
+        EACH(lane, MIN(PER_GROUP, count - g * PER_GROUP)) out[(1 + g * PER_GROUP + lane) * size + at] = entry[1 + lane];
+        at++;
+    }
+    return at;
 }
 
 /* Decayed transients would otherwise linger as subnormal numbers, which are slow on x86. */

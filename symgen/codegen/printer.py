@@ -7,6 +7,7 @@ from textwrap import indent
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 from sympy.printing.c import C99CodePrinter, known_functions_C99
 from sympy.printing.precedence import PRECEDENCE
 
@@ -17,10 +18,10 @@ INLINE_OPERATIONS = 80
 _KNOWN_TO_C = (
     "alignas alignof asm bool constant constexpr dual errno fabs false functions i386 j linux math_errhandling "
     "model nullptr pack pack_wide pow sqrt static_assert sun T theta thread_local true typeof typeof_unqual unix "
-    "vec wide"
+    "vec wide copysign cvec memset"
 )
 _RESERVED = {*_KNOWN_TO_C.split(), *C99CodePrinter.reserved_words, *map(str, known_functions_C99.values())}
-_MACRO_LIKE = re.compile(r"[A-Z]{2}|^(_|M_|d_)")
+_MACRO_LIKE = re.compile(r"[A-Z]{2}|^(_|M_|d_|complex_|lane_)")
 
 
 class Routine(NamedTuple):
@@ -66,6 +67,13 @@ class _Printer(C99CodePrinter):
     _print_Integer = _print_Zero = _print_One = _print_NegativeOne = _print_Half = _print_Rational
     _print_Pi = _print_Exp1 = _print_Rational
 
+    def _print_Function(self, call: sp.Function) -> str:
+        """An undefined function is the runtime's, or with a leading dot a member of its argument."""
+        if not isinstance(call, AppliedUndef):
+            return super()._print_Function(call)
+        arguments = ", ".join(map(self._print, call.args))
+        return arguments + call.name if call.name.startswith(".") else f"{call.name}({arguments})"
+
     def parenthesize(self, item: sp.Expr, level: int, strict: bool = False) -> str:
         return (
             self._print(item) if item.is_Rational and item > 0 else super().parenthesize(item, level, strict)
@@ -99,6 +107,22 @@ def _c_names(wanted: Mapping[sp.Symbol, str], arguments: set[str]) -> dict[sp.Sy
     return names
 
 
+def _plan(
+    steps: Steps, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr], aliases: Mapping[sp.Symbol, str]
+) -> tuple[list[sp.Symbol], list[sp.Symbol], dict[sp.Symbol, str]]:  # fmt: skip
+    """The inputs to read, the steps to work, and their names in C."""
+    needed = steps.needed(outputs.values(), inputs.__contains__)
+    used = sp.Tuple(*outputs.values(), *map(steps.formula, needed)).free_symbols
+    read = [symbol for symbol in inputs if symbol in used]
+    arguments = {word for place in [*inputs.values(), *outputs] for word in re.findall(r"^\w+", place)}
+    return read, needed, _c_names({x: aliases.get(x, x.name) for x in read + needed}, arguments)
+
+
+def _finished(lines: list[str], formulas: list[str]) -> Routine:
+    operations = sum(len(re.findall(r"[*/]| [-+] ", formula)) for formula in formulas)
+    return Routine("\n".join(lines) or "/* nothing to do */", operations)
+
+
 def routine(
     steps: Steps, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr],
     aliases: Mapping[sp.Symbol, str] | None = None, wide: bool = False,
@@ -108,11 +132,7 @@ def routine(
     The last of the outputs may be "return". `aliases` renames symbols. `wide` holds each value in every lane
     of a vector, which suits long chains of plain arithmetic.
     """
-    needed = steps.needed(outputs.values(), inputs.__contains__)
-    used = sp.Tuple(*outputs.values(), *map(steps.formula, needed)).free_symbols
-    read = [symbol for symbol in inputs if symbol in used]
-    arguments = {word for place in [*inputs.values(), *outputs] for word in re.findall(r"^\w+", place)}
-    names = _c_names({x: (aliases or {}).get(x, x.name) for x in read + needed}, arguments)
+    read, needed, names = _plan(steps, inputs, outputs, aliases or {})
     printer, formulas = _Printer(names | {steps.T: "T"}), []
 
     def printed(expr: sp.Expr, zero: str = "0.0") -> str:
@@ -129,8 +149,20 @@ def routine(
         change = total_differential(expr, steps.varies)
         dual = f"{pack}({printed(expr)}, {printed(change)})" if change != 0 else f"constant({printed(expr)})"
         lines.append(f"{place}{' =' * (place != 'return')} {dual if expr != 0 else 'ZERO'};")
-    operations = sum(len(re.findall(r"[*/]| [-+] ", formula)) for formula in formulas)
-    return Routine("\n".join(lines) or "/* nothing to do */", operations)
+    return _finished(lines, formulas)
+
+
+def plain_routine(
+    steps: Steps, inputs: Mapping[sp.Symbol, str], outputs: Mapping[str, sp.Expr], kinds: Mapping[sp.Symbol, str]
+) -> Routine:  # fmt: skip
+    """As `routine`, for values alone. Each is a double, unless `kinds` has its C type."""
+    read, needed, names = _plan(steps, inputs, outputs, {})
+    printer = _Printer(names)
+    sources = {x: inputs[x] for x in read} | {x: printer._print(steps.formula(x)) for x in needed}
+    results = {place: printer._print(expr) for place, expr in outputs.items()}
+    lines = [f"const {kinds.get(x, 'double')} {names[x]} = {source};" for x, source in sources.items()]
+    lines += [f"{place} = {result};" for place, result in results.items()]
+    return _finished(lines, [*sources.values(), *results.values()])
 
 
 def by_output(rows: Sequence[Routine]) -> Routine:

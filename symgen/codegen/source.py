@@ -6,6 +6,7 @@ from typing import Any
 from symgen.codegen.printer import comment
 from symgen.codegen.render import mark, render
 from symgen.codegen.routines import holes
+from symgen.codegen.spectral import spectral_holes
 from symgen.spec.schema import Spec
 from symgen.symbolic.derivation import Derivation
 
@@ -38,3 +39,9 @@ def kernel_source(derivation: Derivation, parts: Collection[str] = PARTS) -> str
     """The model's own file. It includes the `parts` of the runtime: the criterion, paths and standard form."""
     opening = banner(derivation.spec, described(derivation.spec), "generate")
     return render("kernel.c.j2", parts=parts, **opening, **holes(derivation, "star" in parts))
+
+
+def spectral_source(derivation: Derivation) -> str:
+    """The model's frequency kernel, which needs no state-space form."""
+    opening = banner(derivation.spec, described(derivation.spec), "generate")
+    return render("spectral.c.j2", **opening, **spectral_holes(derivation))

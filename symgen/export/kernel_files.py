@@ -6,7 +6,7 @@ from symgen.codegen.literals import initialiser
 from symgen.codegen.printer import identifier
 from symgen.codegen.render import render
 from symgen.codegen.routines import sizes
-from symgen.codegen.runtime import included
+from symgen.codegen.runtime import PREFIX, included, self_contained
 from symgen.codegen.source import banner, described, kernel_source
 from symgen.export.folder import c_name, check, write
 from symgen.spec.schema import Parameter
@@ -26,6 +26,7 @@ def kernel_files(derivation: Derivation) -> dict[str, str]:
     stationary = facts.noises and not spec.inputs and not facts.integrating
     holes = banner(spec, described(spec), "generate") | {
         "name": name,
+        "interface": self_contained(f'#include "{PREFIX}kernel.h"\n').strip(),
         "sizes": sizes(derivation),
         "names": "{" + ", ".join(f'"{identifier(word)}"' for word in names) + "}",
         "theta": initialiser([*map(_some_value, spec.parameters), *(0.0 for _ in offsets)]),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import runpy
 import threading
 from collections.abc import Callable, Iterable
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _LOCK = threading.RLock()
 # The headers of each interface, among the templates.
 _HEADERS = {
-    "": ("runtime/kernel.h", "runtime/support.h"),
+    "": ("runtime/point.h", "runtime/kernel.h", "runtime/spectral.h", "runtime/support.h"),
     "start": ("runtime/start/start.h",),
     "export": ("export/constants.h", "export/tracker_api.h"),
 }
@@ -88,7 +89,8 @@ def _declared(folder: str) -> Any:
         import cffi
 
         builder, module = cffi.FFI(), io.StringIO()
-        builder.cdef("".join((FOLDER / path).read_text() for path in _HEADERS[folder]))
+        text = "".join((FOLDER / path).read_text() for path in _HEADERS[folder])
+        builder.cdef(re.sub(r"(?m)^#(include|pragma).*", "", text))
         builder.set_source("interface", None)
         with contextlib.redirect_stdout(io.StringIO()):
             builder.emit_python_code(module)
@@ -130,7 +132,7 @@ support = partial(common, "")
 
 
 def library(spec: Spec, part: str) -> Any:
-    """One part of a model's kernel: "fit", "paths" or "star"."""
+    """One part of a model's kernel: "fit", "paths", "star" or "spectral"."""
 
     def prepare() -> None:
         with suppress(BuildError):  # the kernel's own build reports it
@@ -140,9 +142,10 @@ def library(spec: Spec, part: str) -> Any:
 
     def source() -> str:
         with _LOCK:
-            from symgen.codegen.source import kernel_source
+            from symgen.codegen.source import kernel_source, spectral_source
 
-            text = kernel_source(_derivation(spec), [part])
+            derivation = _derivation(spec)
+            text = spectral_source(derivation) if part == "spectral" else kernel_source(derivation, [part])
         if not beside.ident:
             beside.start()
         return text

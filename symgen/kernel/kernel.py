@@ -4,13 +4,16 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from symgen.errors import SpecError, suggest
 from symgen.kernel import build
 from symgen.spec.schema import Spec, number
+
+if TYPE_CHECKING:
+    from symgen.kernel.spectral import Spectral
 
 OK, UNDEFINED, NOT_STATIONARY, NO_VARIANCE, NO_STEADY_STATE, STOPPED = range(6)
 STATIONARY, CONSTANT, PREDICTOR = range(3)
@@ -110,8 +113,17 @@ class Kernel:
         return Kernel, (self.spec,)
 
     def library(self, part: str = "fit") -> Any:
+        if self.facts.obstacle and part != "spectral":
+            raise SpecError(self.facts.obstacle)
         libraries = self._shared.libraries
         return libraries.get(part) or libraries.setdefault(part, build.library(self.spec, part))
+
+    @cached_property
+    def spectral(self) -> "Spectral":
+        """The frequency kernel, which is compiled on its own."""
+        from symgen.kernel.spectral import Spectral
+
+        return Spectral(self)
 
     @cached_property
     def workspace_bytes(self) -> int:
@@ -144,16 +156,22 @@ class Kernel:
         self, theta: np.ndarray, dt: float, derivatives: bool = False, part: str = "fit"
     ) -> StateSpace:
         """With `derivatives`, each array gains a first axis: its value, then its derivative by each parameter."""
+        if self.facts.obstacle:
+            raise SpecError(self.facts.obstacle)
         n, r, c, w = self.facts.states, len(self.spec.outputs), len(self.facts.channels), self.facts.noises
         shapes: list[tuple[int, ...]] = [(n, n), (n, c), (n, w), (r, n), (r, c), (w,), (r,), (c,)]
         out = np.empty((1 + derivatives * len(self.names), sum(map(math.prod, shapes))))
-        self.library(part).sg_continuous(
-            doubles(theta), dt, len(out) - 1, doubles(out), scratch(self.workspace_bytes)
-        )
+        if part == "spectral":
+            call, size = self.library(part).sg_spectral_continuous, self.spectral.workspace_bytes
+        else:
+            call, size = self.library(part).sg_continuous, self.workspace_bytes
+        call(doubles(theta), dt, len(out) - 1, doubles(out), scratch(size))
         return StateSpace(*_split(out if derivatives else out[0], shapes))
 
     def derived(self, theta: np.ndarray) -> np.ndarray:
         """The derived quantities, then in each further row their derivatives by one parameter."""
+        if self.facts.obstacle:
+            return self.spectral.derived(theta)
         out = np.empty((1 + len(self.names), len(self.derived_names)))
         self.library().sg_derived(doubles(theta), len(self.names), doubles(out))
         return out

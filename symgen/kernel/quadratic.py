@@ -102,6 +102,9 @@ class Box:
         self.c = build.interface().new("int[]", free), *map(doubles, (self.lower, self.upper, self.power))
         self.c_scale = doubles(self.scale)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Box, (self.size, self.free, self.lower, self.upper, self.power, self.scale)
+
 
 class Region:
     """Steps within a box. Each call leaves in `active` what held the entries back."""

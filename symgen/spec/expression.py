@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 from symgen.errors import SpecError, suggest
 
 FUNCTIONS = ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan"]
-FUNCTIONS += ["sinh", "cosh", "tanh"]
+FUNCTIONS += ["sinh", "cosh", "tanh", "coth"]
 MAX_LENGTH = 20_000
 MAX_DEPTH = 40
 MAX_POWER = 400  # the product of nested exponents
@@ -124,7 +124,8 @@ class _Parser:
             if word not in FUNCTIONS:
                 self.fail(f"unknown function {word!r} (write * to multiply, or {suggest(word, FUNCTIONS)})")
             self.at += 1
-            return _join("call", [self.atom()], word)
+            call = _join("call", [self.atom()], word.replace("coth", "tanh"))
+            return _join("inverse", [call]) if word == "coth" else call
         if not self.take("("):
             self.fail(f"unexpected {word!r}" if word else "the formula ends too soon")
         inner = self.sum()

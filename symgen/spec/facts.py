@@ -17,3 +17,5 @@ class Facts:
     # A basis of the changes in (log parameters, log noise scale) that leave the model as it is,
     # in arithmetic modulo identifiability.PRIME.
     symmetries: list[list[int]]
+    # Why the model cannot be used in time, or "". If it cannot, it has no states, and a channel for each input.
+    obstacle: str = ""

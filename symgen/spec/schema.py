@@ -80,6 +80,20 @@ class Spec:
         }
 
 
+def plain_formulas(spec: Spec) -> list[Formula]:
+    """The equations that hold no signal, and so only name a formula. Each comes after those that it uses."""
+    known = {"s", "pi", *(parameter.name for parameter in spec.parameters)}
+    known -= {entry.name for group in (spec.equations, spec.inputs, spec.noises) for entry in group}
+    uses = {
+        entry: set(parse(entry.text).names()) for entry in spec.equations if entry.name not in spec.outputs
+    }
+    found: list[Formula] = []
+    while ready := [entry for entry, names in uses.items() if entry.name not in known and names <= known]:
+        found += ready
+        known |= {entry.name for entry in ready}
+    return found
+
+
 def _keys(table: Any, known: tuple[str, ...], where: str) -> Mapping[str, Any]:
     if not isinstance(table, Mapping):
         raise SpecError(f"{where} must be a table with keys among {', '.join(known)}, not {table!r}")

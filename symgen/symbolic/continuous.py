@@ -10,9 +10,19 @@ import sympy as sp
 
 from symgen.errors import SpecError
 from symgen.spec.expression import parse
-from symgen.spec.schema import MAX_STATES, Spec
+from symgen.spec.schema import MAX_STATES, Noise, Spec
 from symgen.symbolic.diagram import Diagram, block_diagram, located, order
-from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, Poly, Term, common_bottom, sharing
+from symgen.symbolic.rational import (
+    LONG,
+    ONE,
+    ZERO,
+    Algebra,
+    NoStateSpace,
+    Poly,
+    Term,
+    common_bottom,
+    sharing,
+)
 from symgen.symbolic.steps import Steps
 
 # Markov parameters grow like the fastest pole to the number of zeros, and rounding them loses as much of
@@ -128,7 +138,9 @@ def _connect(steps: Steps, rows: list[Form], signals: dict[Signal, Form]) -> Non
     def define(signal: Signal) -> Form:
         if signal not in signals:
             if signal.derivative > len(rows):
-                raise SpecError(f"the equations are improper: they differentiate {signal.name} without end")
+                raise NoStateSpace(
+                    f"the equations are improper: they differentiate {signal.name} without end"
+                )
             rate: Form = {}
             for key, weight in define(signal._replace(derivative=signal.derivative - 1)).items():
                 part: Form = (
@@ -156,7 +168,24 @@ def _connect(steps: Steps, rows: list[Form], signals: dict[Signal, Form]) -> Non
                 _accumulate(steps, other, form, other.pop(signal))
 
 
+def noise_level(algebra: Algebra, noise: Noise) -> sp.Expr:
+    with located(f"noise {noise.name}"):
+        level = algebra.constant(parse(noise.level), f"the {noise.kind}")
+    if level.is_negative:
+        raise SpecError(f"the {noise.kind} of noise {noise.name} is negative")
+    return level
+
+
+def check_sampled(noise: Noise, filtered: bool) -> None:
+    if filtered and noise.kind == "variance":
+        raise SpecError(
+            f"noise {noise.name} has a variance, so it exists only at the samples and cannot pass through "
+            "dynamics; give it an intensity, or feed back the signal before the noise is added"
+        )
+
+
 def realise(spec: Spec, steps: Steps) -> Continuous:
+    """Raises NoStateSpace if there is none."""
     algebra = Algebra(steps, spec)
     diagram = block_diagram(spec, algebra)
     if order(diagram) > MAX_STATES:
@@ -167,26 +196,19 @@ def realise(spec: Spec, steps: Steps) -> Continuous:
     used = list(dict.fromkeys(key for form in outputs + rows for key in form if isinstance(key, Signal)))
     for signal in used:
         if signal.derivative:
-            raise SpecError(f"the path from {signal.name} is improper: it has more zeros than poles")
+            raise NoStateSpace(f"the path from {signal.name} is improper: it has more zeros than poles")
         if signal.delay.is_negative:
-            raise SpecError(f"the delay of {signal.name} is negative: write a delay as exp(-L*s)")
+            raise NoStateSpace(f"the delay of {signal.name} is negative: write a delay as exp(-L*s)")
 
     drives: dict[Signal, sp.Expr] = {}
     R = [ZERO] * len(outputs)
     sampled: dict[int, sp.Expr | None] = {}
     for noise in spec.noises:
-        with located(f"noise {noise.name}"):
-            level = algebra.constant(parse(noise.level), f"the {noise.kind}")
-        if level.is_negative:
-            raise SpecError(f"the {noise.kind} of noise {noise.name} is negative")
+        level = noise_level(algebra, noise)
         key, white = Signal(noise.name), noise.kind == "intensity"
         direct = [j for j, form in enumerate(outputs) if key in form]
         filtered = any(key in row for row in rows)
-        if filtered and not white:
-            raise SpecError(
-                f"noise {noise.name} has a variance, so it exists only at the samples and cannot pass through "
-                "dynamics; give it an intensity, or feed back the signal before the noise is added"
-            )
+        check_sampled(noise, filtered)
         if len(direct) == 1 and not filtered:
             R[direct[0]] += outputs[direct[0]][key] ** 2 * level / (steps.T if white else 1)
         elif direct:
@@ -198,7 +220,7 @@ def realise(spec: Spec, steps: Steps) -> Continuous:
             drives[key] = steps.shorten(level if white else level * steps.T)
     for name, form in zip(spec.outputs, outputs):
         if not any(isinstance(key, int) or key.name in {noise.name for noise in spec.noises} for key in form):
-            raise SpecError(f"output {name} has no noise, so it has no likelihood: add one, as in '+ v'")
+            raise NoStateSpace(f"output {name} has no noise, so it has no likelihood: add one, as in '+ v'")
     if not rows:  # a static model gets one idle state, since C has no empty arrays
         sampled[0] = ZERO
         rows.append({})

@@ -11,12 +11,14 @@ from symgen.errors import SpecError, suggest
 from symgen.spec.facts import Facts
 from symgen.spec.identifiability import ridges
 from symgen.spec.schema import Spec
-from symgen.symbolic.continuous import derived_quantities, realise
+from symgen.symbolic.continuous import Continuous, derived_quantities, realise
 from symgen.symbolic.discrete import Discrete, discretise
 from symgen.symbolic.display import Line, document, entries, opening, summary
+from symgen.symbolic.rational import NoStateSpace
+from symgen.symbolic.response import Responses
 from symgen.symbolic.star import Star, standard_form
 from symgen.symbolic.steps import Steps, differential, total_differential
-from symgen.symbolic.structure import examine
+from symgen.symbolic.structure import examine, examine_responses
 
 LISTED_STATES = 3  # a larger model's discrete form is summarised
 STAGES = {
@@ -82,7 +84,8 @@ class Derivation(_Matrices):
 
     `F`, `B`, `Gamma`, `H`, `D`, `phi` (of `t`), `Phi_d`, `Q_d`, `L_d`, `M`, `Phi_star`, `L_star` and `H_star`
     (of the interval `T`) are SymPy matrices in the symbols of `parameters`. `d["a0"].Q_d` is a derivative.
-    `steps` holds the named steps that they are made of, from which the C is printed.
+    `steps` holds the named steps that they are made of, from which the C is printed. `responses` has the
+    frequency responses, which are all that there is if an `obstacle` rules out a state-space form.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -90,11 +93,32 @@ class Derivation(_Matrices):
         signals = [*spec.outputs, *(entry.name for group in (spec.inputs, spec.noises) for entry in group)]
         self.steps = Steps((parameter.name for parameter in spec.parameters), ["s", *signals])
         self.parameters, self.T, self.t = self.steps.parameters, self.steps.T, self.steps.symbol("t")
-        self.continuous, self.derived = realise(spec, self.steps), derived_quantities(spec)
+        self.obstacle = ""
+        try:
+            self._continuous = realise(spec, self.steps)
+        except NoStateSpace as reason:
+            self.obstacle = (
+                f"the model can be used only in frequency, as it has no state-space form: {reason}"
+            )
+        if self.obstacle:
+            self.responses.check()
+        self.derived = derived_quantities(spec)
         super().__init__(self, None, {})
+
+    @property
+    def continuous(self) -> Continuous:
+        if self.obstacle:
+            raise SpecError(self.obstacle)
+        return self._continuous
+
+    @cached_property
+    def responses(self) -> Responses:
+        return Responses(self.spec)
 
     @cached_property
     def facts(self) -> Facts:
+        if self.obstacle:
+            return examine_responses(self.responses, self.obstacle)
         return examine(self.spec, self.steps, self.continuous)
 
     @cached_property

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 from symgen.errors import SpecError
 from symgen.spec.expression import parse
-from symgen.spec.schema import Spec
-from symgen.symbolic.rational import ONE, ZERO, Algebra, S, Term, common_bottom, degree, sharing
+from symgen.spec.schema import Spec, plain_formulas
+from symgen.symbolic.rational import ONE, ZERO, Algebra, NoStateSpace, S, Term, common_bottom, degree, sharing
 
 Diagram = dict[str, list[Term]]
+NO_SIGNAL = "every term must multiply a signal: an input, a noise or another equation"
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def located(where: str) -> Iterator[None]:
     try:
         yield
     except SpecError as error:
-        raise SpecError(f"{where}: {error}") from None
+        raise type(error)(f"{where}: {error}") from None
 
 
 def order(diagram: Diagram) -> int:
@@ -39,7 +40,7 @@ def _solved(algebra: Algebra, name: str, terms: list[Term]) -> list[Term]:
     """Move a signal's own terms to the left of its equation."""
     for term in terms:
         if term.source is None:
-            raise SpecError("every term must multiply a signal: an input, a noise or another equation")
+            raise SpecError(NO_SIGNAL)
     own = [term._replace(gain=-term.gain, source=None) for term in terms if term.source == name]
     others = [term for term in terms if term.source != name]
     return algebra.multiply(algebra.invert(algebra.add([Term(), *own])), others) if own else terms
@@ -58,9 +59,7 @@ def _inlined(algebra: Algebra, diagram: Diagram, everything: bool) -> Diagram:
                 if term.source not in diagram or not (fully or term.delay != 0):
                     total.append(term)
                 elif term.source in looped:
-                    raise SpecError(
-                        f"{term.source} is in a feedback loop and cannot be delayed: delay the input"
-                    )
+                    raise NoStateSpace(f"{term.source} is delayed, and is in a feedback loop")
                 else:
                     total += algebra.multiply([term._replace(source=None)], flat(term.source, True))
             done[name, fully] = algebra.add(total)
@@ -74,7 +73,7 @@ def _undelayed_noise(spec: Spec, diagram: Diagram) -> Diagram:
     noises = {noise.name for noise in spec.noises}
     for name in sorted(noises):
         if len({term.delay for terms in diagram.values() for term in terms if term.source == name}) > 1:
-            raise SpecError(f"noise {name} has paths with different delays; only a measured input can")
+            raise NoStateSpace(f"noise {name} has paths with different delays; only a measured input can")
     return {
         name: [term._replace(delay=ZERO) if term.source in noises else term for term in terms]
         for name, terms in diagram.items()
@@ -127,7 +126,10 @@ def _quiet_integrators(spec: Spec, algebra: Algebra, diagram: Diagram) -> Diagra
 def block_diagram(spec: Spec, algebra: Algebra) -> Diagram:
     """The terms of every signal that reaches an output."""
     diagram: Diagram = {}
-    for equation in spec.equations:
+    for formula in plain_formulas(spec):
+        with located(f"equation {formula.name}"):
+            algebra.formulas[formula.name] = algebra.terms(parse(formula.text))
+    for equation in (equation for equation in spec.equations if equation.name not in algebra.formulas):
         with located(f"equation {equation.name}"):
             diagram[equation.name] = _solved(algebra, equation.name, algebra.terms(parse(equation.text)))
     diagram = _inlined(algebra, diagram, everything=len(spec.outputs) == 1)

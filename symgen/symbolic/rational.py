@@ -20,6 +20,10 @@ MAX_TERMS = 400
 LONG = 16  # nodes from which a coefficient becomes a step of its own
 
 
+class NoStateSpace(SpecError):
+    """The spec may be sound, but only its frequency response can be derived."""
+
+
 class Term(NamedTuple):
     gain: sp.Expr = ONE
     top: tuple[Poly, ...] = ()
@@ -59,7 +63,7 @@ def _monic(factor: Poly) -> Poly:
     return tuple(coefficient / factor[-1] for coefficient in factor)
 
 
-def _checked(expr: sp.Expr) -> sp.Expr:
+def checked(expr: sp.Expr) -> sp.Expr:
     if expr.has(sp.zoo, sp.nan, sp.oo, -sp.oo):
         raise SpecError("it divides by zero")
     if expr.is_number and not (expr.evalf().is_real and (expr == 0 or 1e-305 < abs(expr.evalf()) < 1e305)):
@@ -69,6 +73,18 @@ def _checked(expr: sp.Expr) -> sp.Expr:
     return expr
 
 
+def check_exponent(base: Node, exponent: sp.Expr) -> None:
+    if exponent.is_number and abs(exponent) * base.power > MAX_POWER:
+        raise SpecError(f"an exponent is too large (the limit is {MAX_POWER})")
+
+
+def applied(name: str, value: sp.Expr) -> sp.Expr:
+    """One of the functions that a spec may call."""
+    if value.is_number and name in ("exp", "sinh", "cosh") and abs(value) > math.log(1e300):
+        raise SpecError(f"{name}({value.evalf(3)}) is outside 1e-300 to 1e300")
+    return sp.log(value) / sp.log(10) if name == "log10" else getattr(sp, name)(value)
+
+
 class Algebra:
     """Arithmetic on sums of terms. Long coefficients become steps, so that nothing swells."""
 
@@ -76,6 +92,7 @@ class Algebra:
         self.steps = steps
         self.signals = {entry.name for group in (spec.inputs, spec.noises, spec.equations) for entry in group}
         self.names: dict[str, sp.Expr] = {"pi": sp.pi, **steps.parameters}
+        self.formulas: dict[str, list[Term]] = {}  # the equations that hold no signal
 
     def expanded(self, factors: Iterable[Poly], gain: sp.Expr = ONE) -> Poly:
         product: Poly = (gain,)
@@ -132,7 +149,7 @@ class Algebra:
                 top.append(factor)
         if max(degree(top), degree(bottom)) > MAX_STATES:
             raise SpecError(f"its order in s is above {MAX_STATES}, the limit on states")
-        gain = self.steps.shorten(_checked(gain), 4 * LONG)
+        gain = self.steps.shorten(checked(gain), 4 * LONG)
         return Term(gain, tuple(top), tuple(bottom), a.delay + b.delay, a.source or b.source)
 
     def multiply(self, left: list[Term], right: list[Term]) -> list[Term]:
@@ -145,7 +162,7 @@ class Algebra:
             if term.source:
                 raise SpecError(f"it is not linear: it divides by {term.source}")
             if term.delay != terms[0].delay:
-                raise SpecError("a delay in a denominator or a feedback loop has no finite order")
+                raise NoStateSpace("a delay in a denominator or a feedback loop has no finite order")
         merged = self._merged(terms) if terms else []
         if not merged:
             raise SpecError("it divides by zero")
@@ -160,12 +177,11 @@ class Algebra:
             if term.source:
                 raise SpecError(f"it is not linear: {term.source} stands in {role}")
             if term.top or term.bottom or term.delay != 0:
-                raise SpecError(f"it is not rational in s: s stands in {role}")
+                raise NoStateSpace(f"it is not rational in s: s stands in {role}")
         return sp.Add(*(term.gain for term in terms))
 
     def _power(self, base: Node, exponent: sp.Expr) -> list[Term]:
-        if exponent.is_number and abs(exponent) * base.power > MAX_POWER:
-            raise SpecError(f"an exponent is too large (the limit is {MAX_POWER})")
+        check_exponent(base, exponent)
         if not {"s", *self.signals} & set(base.names()) or not exponent.is_Integer:
             return self._scalar(self.constant(base, "a power that is not a whole number") ** exponent)
         terms = self.terms(base) if exponent >= 0 else self.invert(self.terms(base))
@@ -176,18 +192,17 @@ class Algebra:
             terms = self.terms(argument)
             if len(terms) == 1 and terms[0][1:] == Term(top=(S,))[1:]:
                 return [Term(delay=-terms[0].gain)]
-        value = self.constant(argument, f"{name}()")
-        if value.is_number and name in ("exp", "sinh", "cosh") and abs(value) > math.log(1e300):
-            raise SpecError(f"{name}({value.evalf(3)}) is outside 1e-300 to 1e300")
-        return self._scalar(sp.log(value) / sp.log(10) if name == "log10" else getattr(sp, name)(value))
+        return self._scalar(applied(name, self.constant(argument, f"{name}()")))
 
     def _scalar(self, value: sp.Expr) -> list[Term]:
-        return [] if value == 0 else [Term(self.steps.shorten(_checked(value), 4 * LONG))]
+        return [] if value == 0 else [Term(self.steps.shorten(checked(value), 4 * LONG))]
 
     def terms(self, node: Node) -> list[Term]:
         match node.kind:
             case "number":
                 return self._scalar(sp.Rational(node.value))
+            case "name" if node.name in self.formulas:
+                return self.formulas[node.name]
             case "name" if node.name in self.signals:
                 return [Term(source=node.name)]
             case "name":

@@ -18,7 +18,6 @@
 
 /* Every model's functions have the same arguments and tables, whether or not it needs them. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-#define TABLE static const int __attribute__((unused))
 
 typedef dual matrix[STATES][STATES];
 

@@ -2,18 +2,6 @@
 #pragma once
 #include "riccati.h"
 
-/* Write values and derivatives in the layout of sg_continuous. Returns the next free place. */
-ROUTINE int write_duals(const dual *a, int rows, int columns, int row, int column, int g, int count, int size,
-                        double *out, int at) {
-    EACH(i, rows) EACH(j, columns) {
-        const dual entry = a[i * row + j * column];
-        out[at] = entry[0];
-        EACH(lane, MIN(PER_GROUP, count - g * PER_GROUP)) out[(1 + g * PER_GROUP + lane) * size + at] = entry[1 + lane];
-        at++;
-    }
-    return at;
-}
-
 void sg_continuous(const double *theta, double dt, int count, double *out, void *memory) {
     enum { SIZE = (STATES + OUTPUTS) * (STATES + CHANNELS) + (STATES + 1) * NOISES + OUTPUTS + CHANNELS };
     continuous *m = aligned(memory);

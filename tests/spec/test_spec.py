@@ -159,7 +159,6 @@ def test_one_known_element_settles_the_rlc_section():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("s^2/(s + a)", "improper"),
         ("s^999999", "exponent is too large"),
         ("9^9^9", "exponent is too large"),
         ("((9^99)^99)^99/(s + 1)", "exponent is too large"),
@@ -171,10 +170,7 @@ def test_one_known_element_settles_the_rlc_section():
         ("1e999/(s + 1)", "outside"),
         ("exp(exp(exp(9)))/(s + 1)", "outside"),
         ("1/(s - s)", "divides by zero"),
-        ("1/(sqrt(s) + 1)", "not rational in s"),
-        ("1/(s^0.5 + 1)", "not rational in s"),
         ("sqrt(-1)/(s + 1)", "not a real number"),
-        ("1/(1 + exp(-L*s))", "delay in a denominator"),
         ("2s + 1", "write * to multiply"),
         ("K(s + 1)", "unknown function"),
         ("1/(s + 1", "closing bracket"),
