@@ -18,7 +18,7 @@ from symgen.spec.files import catalogue
 
 
 def models():
-    found = [symgen.load(name) for name in catalogue()]
+    found = [model for model in map(symgen.load, catalogue()) if not model.kernel.facts.obstacle]
     found += [symgen.tf(poles=n, zeros=m) for n, m in ((2, 1), (3, 0), (4, 3), (6, 2))]
     found += [
         symgen.tf(poles=n, zeros=m, input=True, delay=n % 2 == 1) for n, m in ((1, 1), (2, 1), (3, 0), (4, 2))

@@ -58,13 +58,16 @@ class Model:
         return f"<Model {self.name}: {'; '.join(f'{e.name} = {e.text}' for e in self.spec.equations)}>"
 
     def derive(self) -> "Derivation":
-        """The exact discrete model and its derivatives, in SymPy."""
+        """The exact discrete model, the frequency response and their derivatives, in SymPy."""
         from symgen.symbolic.derivation import Derivation
 
         return Derivation(self.spec)
 
     def generate(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the model's own C file, with its header, an example and the runtime. Returns that file's path."""
+        """Write the model's own C, in time and in frequency, with headers, an example and the runtime.
+
+        Returns the path of NAME.c, or of NAME_frequency.c if the model has no state-space form.
+        """
         from symgen.export.kernel_files import write_kernel
 
         return write_kernel(self.derive(), Path(folder))
@@ -172,7 +175,8 @@ def tf(
     """One transfer function: a formula in s (text or SymPy), or the general one with `poles` and `zeros`.
 
     White noise drives it, or a measured `input`. Then `disturbance` may add noise: "input" for white noise
-    that enters with the input, or the order of a separate noise filter.
+    that enters with the input, or the order of a separate noise filter. A formula that is improper or not
+    rational can be used only in frequency.
     """
     if expression is None:
         if poles is None:

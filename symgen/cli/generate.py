@@ -16,7 +16,7 @@ from symgen.cli.shared import channel_count, chosen_model, measured_input, model
 @click.option("-o", "--output", "folder", required=True, metavar="FOLDER")
 @force_option
 def command(measured: bool, channels: int, folder: str, force: bool, **arguments: Any) -> None:
-    """Write MODEL's kernel as C, with its header and an example."""
+    """Write MODEL's kernels as C, with their headers and an example."""
     from symgen.export.kernel_files import write_kernel
     from symgen.symbolic.derivation import Derivation
 

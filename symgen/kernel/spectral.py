@@ -22,6 +22,11 @@ LONG_PASS = (
 _ANY_FREQUENCY = np.array([0.123456789])  # sample noise is the same at all
 
 
+def _check(theta: np.ndarray, size: int) -> None:
+    if len(theta) < size:
+        raise SpecError(f"theta has {len(theta)} values, and needs {size}")
+
+
 class Spectral:
     """f is in cycles per unit of time, and may be negative or 0. `free` lists distinct entries of theta.
 
@@ -31,11 +36,11 @@ class Spectral:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self.library = kernel, kernel.library("spectral")
         self.outputs, self.inputs = len(kernel.spec.outputs), len(kernel.spec.inputs)
+        self.parameters = len(kernel.names)
         self.workspace_bytes: int = self.library.sg_spectral_bytes()
 
     def _theta(self, theta: np.ndarray) -> Any:
-        if len(theta) < len(self._kernel.names):
-            raise SpecError(f"theta has {len(theta)} values for {len(self._kernel.names)} parameters")
+        _check(theta, self.parameters)
         return doubles(np.ascontiguousarray(theta, float))
 
     def _curves(
@@ -67,7 +72,7 @@ class Spectral:
 
     def derived(self, theta: np.ndarray) -> np.ndarray:
         """The derived quantities, then in each further row their derivatives by one parameter."""
-        count = len(self._kernel.names)
+        count = self.parameters
         out = np.empty((1 + count, len(self._kernel.derived_names)))
         self.library.sg_spectral_derived(
             self._theta(theta), count, doubles(out), scratch(self.workspace_bytes)
@@ -90,6 +95,7 @@ class Sweep:
         residual: int, dt: float | None = None,
     ) -> None:  # fmt: skip
         library, self._size, self._bytes = spectral.library, len(box.free), spectral.workspace_bytes
+        self._entries = spectral.parameters
         arrays = doubles(f), doubles(values), doubles(weights)
         self._kept = len(f), *arrays, box.c[0], self._size, residual, dt is not None, dt or 0
         self._problem = build.interface().new("sg_sweep *", self._kept)
@@ -102,6 +108,7 @@ class Sweep:
 
     def __call__(self, theta: np.ndarray) -> tuple[Point, float]:
         """The criterion, and about the nanoseconds that it took."""
+        _check(theta, self._entries)
         point = Point(theta, self._size)
         point.status = self._evaluate(self._problem, point.c, scratch(self._bytes))
         if not point.status:

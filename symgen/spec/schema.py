@@ -61,6 +61,11 @@ class Spec:
     parameters: tuple[Parameter, ...]
     derived: tuple[Formula, ...]
 
+    @property
+    def signals(self) -> list[str]:
+        """The names of the inputs, the noises and the equations."""
+        return [entry.name for group in (self.equations, self.inputs, self.noises) for entry in group]  # type: ignore[attr-defined]
+
     def table(self) -> dict[str, Any]:
         """The plain data from which `from_table` builds this spec again."""
 
@@ -82,8 +87,7 @@ class Spec:
 
 def plain_formulas(spec: Spec) -> list[Formula]:
     """The equations that hold no signal, and so only name a formula. Each comes after those that it uses."""
-    known = {"s", "pi", *(parameter.name for parameter in spec.parameters)}
-    known -= {entry.name for group in (spec.equations, spec.inputs, spec.noises) for entry in group}
+    known = {"s", "pi", *(parameter.name for parameter in spec.parameters)} - {*spec.signals}
     uses = {
         entry: set(parse(entry.text).names()) for entry in spec.equations if entry.name not in spec.outputs
     }
@@ -238,9 +242,8 @@ def _check_uses(spec: Spec) -> None:
                 raise SpecError(f"unknown name {name!r} in {where}; declare it, or {suggest(name, known)}")
 
     constants = [entry.name for entry in spec.parameters]
-    signals = [entry.name for group in (spec.equations, spec.inputs, spec.noises) for entry in group]  # type: ignore[attr-defined]
     for equation in spec.equations:
-        check(equation.text, [*constants, *signals, "s"], f"equation {equation.name}")
+        check(equation.text, [*constants, *spec.signals, "s"], f"equation {equation.name}")
     for noise in spec.noises:
         check(noise.level, constants, f"the {noise.kind} of noise {noise.name}")
     for derived in spec.derived:

@@ -13,7 +13,7 @@ from symgen.spec.identifiability import ridges
 from symgen.spec.schema import Spec
 from symgen.symbolic.continuous import Continuous, derived_quantities, realise
 from symgen.symbolic.discrete import Discrete, discretise
-from symgen.symbolic.display import Line, document, entries, opening, summary
+from symgen.symbolic.display import Line, document, entries, opening, responses, state_space, summary
 from symgen.symbolic.rational import NoStateSpace
 from symgen.symbolic.response import Responses
 from symgen.symbolic.star import Star, standard_form
@@ -97,9 +97,7 @@ class Derivation(_Matrices):
         try:
             self._continuous = realise(spec, self.steps)
         except NoStateSpace as reason:
-            self.obstacle = (
-                f"the model can be used only in frequency, as it has no state-space form: {reason}"
-            )
+            self.obstacle = f"the model can be used only in frequency, without a state-space form: {reason}"
         if self.obstacle:
             self.responses.check()
         self.derived = derived_quantities(spec)
@@ -162,11 +160,17 @@ class Derivation(_Matrices):
 
     def lines(self, full: bool = False) -> Iterator[Line]:
         """The derivation for a reader, before it takes a format."""
-        yield from opening(self.spec, self.steps, self.continuous, self.identifiability)
-        if self.facts.states > LISTED_STATES and not full:
-            yield from summary(self.discrete, self.facts.indices)
+        yield from opening(self.spec, self.identifiability)
+        if self.obstacle:
+            yield Line("words", f"{self.obstacle[0].upper()}{self.obstacle[1:]}.")
         else:
-            yield from entries(self.steps, self.continuous, self.discrete, self.star)
+            yield from state_space(self.steps, self.continuous)
+            if self.facts.states > LISTED_STATES and not full:
+                yield from summary(self.discrete, self.facts.indices)
+            else:
+                yield from entries(self.steps, self.continuous, self.discrete, self.star)
+        if self.facts.states <= LISTED_STATES or full:
+            yield from responses(self.responses)
 
     def format(self, style: str = "text", full: bool = False) -> str:
         """The derivation as "text", "markdown" or "latex". `full` lists every entry of a large model too."""

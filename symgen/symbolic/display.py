@@ -12,6 +12,7 @@ from symgen.errors import SpecError, suggest
 from symgen.spec.schema import Spec
 from symgen.symbolic.continuous import Continuous
 from symgen.symbolic.discrete import Discrete
+from symgen.symbolic.response import Responses
 from symgen.symbolic.star import Star
 from symgen.symbolic.steps import Steps, differential, total_differential
 
@@ -69,8 +70,8 @@ def _denominators(discrete: Discrete) -> Iterator[Line]:
             yield _equal(f"A{block.label}", sp.Add(*terms))
 
 
-def opening(spec: Spec, steps: Steps, model: Continuous, ridges: list[str]) -> Iterator[Line]:
-    """The model as it was written, what data can tell of it, and its state-space form."""
+def opening(spec: Spec, ridges: list[str]) -> Iterator[Line]:
+    """The model as it was written, and what data can tell of it."""
     yield Line("title", spec.name)
     if spec.description:
         yield Line("words", spec.description)
@@ -84,6 +85,8 @@ def opening(spec: Spec, steps: Steps, model: Continuous, ridges: list[str]) -> I
     if fixed := [f"{p.name} = {p.fixed:g}" for p in spec.parameters if p.fixed is not None]:
         yield Line("words", f"Fixed: {', '.join(fixed)}.")
 
+
+def state_space(steps: Steps, model: Continuous) -> Iterator[Line]:
     yield Line("heading", "Continuous model (15), (16)")
     inputs = (" + B u", " + D u") if model.channels else ("", "")
     yield Line("words", f"dx/dt = F x{inputs[0]} + Gamma w and y = H x{inputs[1]} + v, where var v = R.")
@@ -163,7 +166,35 @@ def entries(steps: Steps, model: Continuous, discrete: Discrete, star: Star) -> 
         yield _equal(f"d(R{k})", total_differential(variance, steps.varies))
 
 
+def responses(model: Responses) -> Iterator[Line]:
+    """Each path as a formula in s, and then its derivatives."""
+    spec, steps, matrix = model.spec, model.steps, model.to_inputs.row_join(model.to_noises)
+    sources, parameters = (
+        [x.name for group in (spec.inputs, spec.noises) for x in group],
+        list(steps.parameters.values()),
+    )
+    paths = {
+        sp.Symbol(f"G_{spec.outputs[i]}_{sources[j]}"): x for (i, j), x in sorted(matrix.todok().items())
+    }
+    yield Line("heading", "Frequency response")
+    yield Line("words", "G_y_u is the response of y to u, at s = j omega. A noise of level Q adds Q |G|^2 to the "
+               "two-sided spectrum; for a variance, Q is that times the interval.")  # fmt: skip
+    shown = steps.needed(paths.values())
+    yield from (_equal(symbol, steps.formula(symbol)) for symbol in shown)
+    yield from (_equal(*path) for path in paths.items())
+    yield Line("heading", "Its derivatives")
+    slopes = {
+        sp.Derivative(G, parameters[k]): x for G, path in paths.items() for k, x in model.slopes(path).items()
+    }
+    yield from (_equal(x, steps.formula(x)) for x in steps.needed(slopes.values(), set(shown).__contains__))
+    yield from (_equal(*slope) for slope in slopes.items())
+    yield Line("words", "Any other derivative is 0.")
+
+
 class _Text(StrPrinter):
+    def _print_Derivative(self, derivative: sp.Derivative) -> str:
+        return f"d{derivative.expr}/d{derivative.variables[0]}"
+
     def _print_MatrixBase(self, matrix: sp.Matrix) -> str:
         return "[" + "; ".join(", ".join(map(self._print, row)) for row in matrix.tolist()) + "]"
 

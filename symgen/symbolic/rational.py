@@ -90,7 +90,7 @@ class Algebra:
 
     def __init__(self, steps: Steps, spec: Spec) -> None:
         self.steps = steps
-        self.signals = {entry.name for group in (spec.inputs, spec.noises, spec.equations) for entry in group}
+        self.signals = set(spec.signals)
         self.names: dict[str, sp.Expr] = {"pi": sp.pi, **steps.parameters}
         self.formulas: dict[str, list[Term]] = {}  # the equations that hold no signal
 

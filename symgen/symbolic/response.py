@@ -41,7 +41,7 @@ class Responses:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.s = spec, sp.Symbol("s")
-        self.steps = Steps((parameter.name for parameter in spec.parameters), ["s"])
+        self.steps = Steps((parameter.name for parameter in spec.parameters), ["s", *spec.signals])
         self.moving = {self.s}  # s, and the steps that depend on it
         self._algebra = Algebra(self.steps, spec)
         self._constants = self._algebra.names.keys() - self._algebra.signals

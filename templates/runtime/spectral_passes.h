@@ -126,7 +126,7 @@ ROUTINE int finish(const sg_sweep *sweep, const spectral_space *space, double mi
         check += point->gradient[a] + point->matrix[a * n + a];
     }
     point->loglike = -point->value, point->count = sweep->count, point->has_spread = 0, point->failed = -1;
-    point->work = (double)sweep->frequencies * (8 + SLOTS) + sweep->count * n * n / 16;
+    point->work = (double)sweep->frequencies * (8 + 2 * SLOTS) + sweep->count * n * n / 16;
     return isfinite(check) ? SG_OK : SG_UNDEFINED;
 }
 

@@ -34,11 +34,13 @@ CATALOGUE = {
     "cable_ladder": listed("cable_ladder", CABLE, 2e-8),
     "cable_section": listed("cable_section", CABLE | {"Q": 1e-8}, 2e-8),
     "cable_section_input": listed("cable_section_input", CABLE, 2e-8),
+    "cantilever": listed("cantilever", {"frequency": 3, "Q": 8, "rms": 1, "R_d": 0.01}, 0.04),
     "dc_motor": FAMILIES["dc_motor"],
     "first_order": FAMILIES["first_order"],
     "first_order_delay": FAMILIES["delay_of_2.4_samples"],
     "inertial_noise": FAMILIES["inertial_noise"],
     "integrating": FAMILIES["integrator"],
+    "optical_trap": listed("optical_trap", {"corner": 0.4, "diffusion": 2, "R_d": 0.05}, 0.1),
     "oscillator": FAMILIES["critical_damping"],
     "rlc": listed("rlc", {"R": 30, "L": 0.01, "C": 1e-6, "R_d": 1e-4}, 2e-5, fixed={"C": 1e-6}),
     "second_order": FAMILIES["second_order"],
@@ -104,7 +106,8 @@ def compiled(fit, folder, **options):
 
 
 def test_the_table_covers_the_catalogue():
-    assert [family.model.name for family in CATALOGUE.values()] == list(CATALOGUE) == catalogue()
+    in_time = [name for name in catalogue() if not symgen.load(name).kernel.facts.obstacle]
+    assert [family.model.name for family in CATALOGUE.values()] == list(CATALOGUE) == in_time
 
 
 @pytest.mark.parametrize("name", CASES)

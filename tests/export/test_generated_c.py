@@ -63,10 +63,21 @@ def test_text_and_names_are_safe_and_the_header_is_cpp(tmp_path):
         "up.c",
         "up.h",
         "up_example.c",
+        "up_frequency.c",
+        "up_frequency.h",
     ]
-    run("cc", "-trigraphs", *WARNINGS, "-fsyntax-only", "up.c", "up_example.c", folder=folder)
+    run(
+        "cc",
+        "-trigraphs",
+        *WARNINGS,
+        "-fsyntax-only",
+        "up.c",
+        "up_example.c",
+        "up_frequency.c",
+        folder=folder,
+    )
     if shutil.which("c++"):
-        run("c++", "-pedantic", *WARNINGS, "-fsyntax-only", "-x", "c++", "up.h", folder=folder)
+        run("c++", "-pedantic", *WARNINGS, "-fsyntax-only", "-x", "c++", "up_frequency.h", folder=folder)
     (folder / "up.h").write_text("mine")
     with pytest.raises(symgen.SpecError, match="already has up.h"):
         model.generate(folder)
@@ -95,6 +106,7 @@ def test_models_share_a_folder_and_its_runtime_is_guarded(tmp_path):
 def test_parameters_may_have_names_that_c_or_the_filter_uses(tmp_path):
     names = (
         "int unix NAN M_PI STATES model theta x K P S P11 x1 R variance d_R cross1 pack vec wide out j T Q_d"
+        " omega angular coefficient level cvec lane_fill complex_of copysign PI v1 z1 k1 restrict"
     )
     gain = "(" + " + ".join(names.split()) + ")"
     equations = {"q": "w/(s + R)", "y": f"{gain}*q + v", "z": "K*P*q + e", "idle": "n"}
@@ -106,7 +118,35 @@ def test_parameters_may_have_names_that_c_or_the_filter_uses(tmp_path):
     table["noise"] = {"w": {"intensity": "Q_d"}, **{noise: {"variance": "variance"} for noise in "ven"}}
     table["derived"] = {"double": "2*K", "h0": "double + S", "functions": "h0*T"}
     source = symgen.Model(from_table(table, "names")).generate(tmp_path)
-    run("cc", *WARNINGS, "-fsyntax-only", source)
+    run("cc", *WARNINGS, "-fsyntax-only", source, tmp_path / "names_frequency.c")
+
+
+PROGRAM = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "NAME_frequency.h"
+int main(void) {
+    double theta[SG_PARAMETERS], f = 0.2, G[2];
+    void *workspace = malloc(sg_spectral_bytes());
+    for (int k = 0; k < SG_PARAMETERS; k++) theta[k] = 0.5;
+    sg_response(theta, &f, 1, NULL, 0, G, workspace);
+    return printf("%.17g %.17g", G[0], G[1]) < 0;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("randles", lambda s: 0.5 + 1 / (0.5 * s**0.5 + 1 / (0.5 + 0.5 * (2 / s) ** 0.5))),
+        ("rlc", lambda s: 1 / (0.25 * s * s + 0.25 * s + 1)),
+    ],
+)
+def test_the_frequency_kernel_from_c(name, wanted, tmp_path):
+    sources = {symgen.load(name).generate(tmp_path), tmp_path / f"{name}_frequency.c"}
+    (tmp_path / "main.c").write_text(PROGRAM.replace("NAME", name))
+    run("cc", *WARNINGS, "main.c", *sources, "-pthread", "-lm", folder=tmp_path)
+    assert complex(*map(float, run(tmp_path / "a.out").split())) == pytest.approx(wanted(0.4j * np.pi))
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,11 @@ def test_generated_is_fresh():
     for name in catalogue():
         model = symgen.load(name)
         files = kernel_files(model.derive())
-        wanted |= {path: text for path, text in files.items() if path == f"{name}.c" or "/" in path}
+        wanted |= {
+            path: text
+            for path, text in files.items()
+            if path in (f"{name}.c", f"{name}_frequency.c") or "/" in path
+        }
         wanted[f"{name}.md"] = model.derive().format("markdown")
     if os.environ.get("SYMGEN_REGENERATE"):
         shutil.rmtree(folder, ignore_errors=True)
