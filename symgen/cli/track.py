@@ -10,7 +10,8 @@ import numpy as np
 from symgen.cli.shared import MODEL_OPTIONS, assignments, chosen_model, column_options, model_arguments
 from symgen.errors import DataError, SpecError
 from symgen.fit import Fit, load_fit
-from symgen.mdb import Record, pipe, read
+from symgen.mdb import Record, pipe
+from symgen.mdb.reader import read_record
 from symgen.mdb.record import numbered
 from symgen.mdb.runs import converted
 from symgen.model import Model
@@ -29,8 +30,8 @@ def _from_file(spec: Spec, path: str, reading: dict[str, Any], fit: Fit | None) 
     *attempts, last = (columns | timing | reading for timing in timings for columns in (names, {}))
     for attempt in attempts:
         with suppress(DataError):
-            return read(path, **attempt)
-    return read(path, **last)
+            return read_record(path, **attempt)
+    return read_record(path, **last)
 
 
 def _places(spec: Spec, names: Sequence[str]) -> list[int]:

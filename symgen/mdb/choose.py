@@ -46,7 +46,7 @@ def choose(table: Table, y: Any, u: Any, t: Any, yerr: Any, has_dt: bool) -> Cho
     free = [k for k, column in enumerate(table.columns) if k not in used and column.kind != "text"]
 
     time = roles["t"][0] if roles["t"] else None
-    clocks = [] if roles["y"] and (has_dt or roles["t"]) else _time_columns(table, free, bool(table.dt))
+    clocks = [] if roles["y"] and (has_dt or roles["t"]) else time_columns(table, free, bool(table.dt))
     if time is None and not has_dt:
         if len(clocks) == 1:
             time = clocks[0]
@@ -54,7 +54,8 @@ def choose(table: Table, y: Any, u: Any, t: Any, yerr: Any, has_dt: bool) -> Cho
             raise DataError(f"columns {describe(table, clocks)} could each be the time; choose one with t")
         elif not table.dt:
             raise DataError(
-                f"the sample times are unknown: give the interval dt, or a column as t; {listing(table)}"
+                "the sample times are unknown: give the interval dt, or a column as t (or as f, "
+                f"for data by frequency); {listing(table)}"
             )
     outputs = roles["y"] or _output(table, [index for index in free if index not in clocks])
     return Choice(time, outputs, roles["u"], roles["yerr"])
@@ -151,12 +152,12 @@ def _counts_rows(column: Column) -> bool:
     return bool((steps == 1).all() and column.values[0] in (0, 1))
 
 
-def _time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
+def time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
     """The columns with the best claim to be the time: by type or name, then by name and shape, then shape."""
     columns = table.columns
     certain = [k for k in free if columns[k].kind == "time" or _TIME.fullmatch(_key(columns[k]))]
     if certain:
-        return [k for k in certain if _varies(columns[k])] or ([] if stated else certain[:1])
+        return [k for k in certain if varies(columns[k])] or ([] if stated else certain[:1])
     likely = []
     for index in free:
         column = columns[index]
@@ -177,7 +178,7 @@ def _time_columns(table: Table, free: list[int], stated: bool) -> list[int]:
     return filled[:1] if regular else []
 
 
-def _varies(column: Column) -> bool:
+def varies(column: Column) -> bool:
     """Whether a column holds two different values. One with a fault in it may, so it counts."""
     try:
         values = column.values
@@ -197,7 +198,7 @@ def _varies(column: Column) -> bool:
 def _output(table: Table, free: list[int]) -> list[int]:
     free = [index for index in free if table.columns[index].kind == "number"]
     if len(free) > 1:
-        free = [k for k in free if _varies(table.columns[k]) and not _counts_rows(table.columns[k])]
+        free = [k for k in free if varies(table.columns[k]) and not _counts_rows(table.columns[k])]
     if not free:
         raise DataError(f"no column is left that varies and could be the output; {listing(table)}")
     if len(free) > 1:

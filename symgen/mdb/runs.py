@@ -105,6 +105,6 @@ def _open(source: Any, read_options: dict[str, Any]) -> list[Record]:
         raise DataError(
             f"an MDB holds Records or paths, not {type(source).__name__}; wrap arrays as Record(y, dt=...)"
         )
-    from symgen.mdb.reader import data_files, read
+    from symgen.mdb.reader import data_files, read_record
 
-    return [read(path, **read_options) for path in data_files(source)]
+    return [read_record(path, **read_options) for path in data_files(source)]

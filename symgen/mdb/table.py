@@ -59,7 +59,7 @@ class Table:
     where: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
     time_unit: str = ""  # of `dt`
-    roles: dict[str, list[int]] = field(default_factory=dict)  # "y", "u", "yerr": known columns, from 0
+    roles: dict[str, list[int]] = field(default_factory=dict)  # known columns, from 0, by their option
 
 
 def split_unit(heading: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import csv
 import importlib.util
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import numpy as np
 from symgen.errors import DataError
 from symgen.mdb import cells, layout
 from symgen.mdb.body import Body
+from symgen.mdb.dialects import Plain, dialect
 from symgen.mdb.layout import Row
-from symgen.mdb.table import Options, Table
+from symgen.mdb.table import Column, Options, Table
 
 _DELIMITERS = ("\t", ";", "|", ",", None)  # in order of preference; None is any run of spaces
 _BATCH_LINES = 1 << 14
@@ -25,11 +27,40 @@ def read_text(path: Path, options: Options) -> Table:
     with open(path, encoding=options.encoding, errors="replace") as file:
         lines = islice(file, options.skip, None)
         head = list(islice(lines, layout.HEAD_ROWS))
+        if rewrite := dialect(head):
+            return _plain_table(rewrite([*head, *lines], options), options)
         parser = Parser(head, options)
         large = path.stat().st_size > POLARS_BYTES and options.encoding == Options().encoding
         if not (large and has_polars() and parser.add_file(path, file.newlines)):
             parser.add_all(chain(head[parser.layout.start :], lines))
     return parser.body.table()
+
+
+def read_loudspeaker(path: Path, options: Options) -> Table:
+    """A .zma or .frd file, whose columns the format defines."""
+    table = read_text(path, options)
+    if len(table.columns) < 3:
+        raise DataError("there must be three columns: frequency, magnitude and phase")
+    magnitude = "Z magnitude (ohm)" if path.suffix.lower() == ".zma" else "magnitude (dB)"
+    headings = ("frequency (Hz)", magnitude, "phase (deg)")
+    table.columns[:3] = [Column(heading, column.values) for heading, column in zip(headings, table.columns)]
+    table.roles = {"f": [0], "magnitude": [1], "phase": [2]}
+    return table
+
+
+def _plain_table(plain: Plain, options: Options) -> Table:
+    def parsed(lines: list[str]) -> Table:
+        parser = Parser(lines[: layout.HEAD_ROWS], options._replace(skip=options.skip + plain.skipped))
+        parser.add_all(iter(lines[parser.layout.start :]))
+        return parser.body.table()
+
+    table = parsed(plain.lines)
+    for column, imag in zip(table.columns, parsed(plain.imag).columns if plain.imag else ()):
+        with suppress(DataError):  # a fault is raised again if the column is used
+            if column.kind == "number" and not np.array_equal(column.values, imag.values, equal_nan=True):
+                column.values = column.values + 1j * imag.values
+                column.kind = "text" if np.nan_to_num(imag.values).any() else "number"  # no signal in time
+    return table
 
 
 def has_polars() -> bool:
