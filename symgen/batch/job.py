@@ -6,18 +6,21 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
 import symgen.mdb
-from symgen.errors import SpecError, suggest
+from symgen.errors import SpecError, SymgenError, suggest
 from symgen.fit import Fit
 from symgen.fitting.options import checked
 from symgen.inference import snapshot
 from symgen.mdb import Record
+from symgen.mdb.frequency import frequency_data
 from symgen.model import Model
 
 DATA_KEYWORDS = ("u", "t", "dt", "yerr")
+LARGEST_PEEK = 1 << 20  # bytes of a file that is read twice, to see whether it is by frequency
 
 
 def is_path(item: Any) -> bool:
@@ -46,9 +49,23 @@ class Job:
                 raise SpecError(f"unknown option {name!r} in read; {suggest(name, known)}")
         self.kernel = model.kernel if isinstance(model, Model) else None
         self.function = model.fit if isinstance(model, Model) else model
+        self.part = "fit"
         self.read, self.options = dict(read), dict(options)
         if options.get("threads") is None and (self.kernel or _takes_threads(model)):
             self.options["threads"] = 1
+
+    def expect(self, item: Any) -> None:
+        """Note which kernel items like this one need. A wrong guess costs only a needless compile."""
+        if self.kernel:
+            with suppress(OSError, SymgenError):  # it is reported when the file's turn comes
+                if is_path(item) and os.path.getsize(item) < LARGEST_PEEK:
+                    item = symgen.mdb.read(item, **self.read)
+                self.part = "spectral" if frequency_data(item) else self.part
+
+    def load(self) -> None:
+        """Compile or load the kernel ahead of the first fit."""
+        if self.kernel:
+            self.kernel.library("spectral" if self.kernel.facts.obstacle else self.part)
 
     def __call__(self, item: Any) -> Any:
         """The fit or the error. Neither keeps a file's data, so that memory does not grow with the files."""
@@ -71,7 +88,7 @@ class Job:
             fields = vars(result)
             if result.kernel is self.kernel:
                 del fields["kernel"]
-            if result.data and len(result.data) == 1 and result.data[0] is item:
+            if isinstance(item, Record) and result.data and len(result.data) == 1 and result.data[0] is item:
                 whole = result.snapshot and result.snapshot.sums is None
                 fields.update(data=(), snapshot=None if whole else result.snapshot)
         return result
@@ -100,8 +117,7 @@ class Chunk:
 
     def __call__(self) -> list[Any]:
         job = unpacked(self.job) if isinstance(self.job, bytes) else self.job
-        if job.kernel:
-            job.kernel.library()
+        job.load()
         return [job.strip(job(item), item) for item in self.items]
 
 

@@ -206,8 +206,8 @@ class _Sharing:
 
 def share(batch: Batch) -> None:
     """Fill in the batch's results."""
-    if batch.job.kernel and batch.items:
-        batch.job.kernel.library()  # once, for all the workers
+    if batch.items:
+        batch.job.load()  # once, for all the workers
     sharing = _Sharing(batch)
     alone = CORES == 1 or len(batch.items) < 2 or multiprocessing.current_process().daemon
     if alone or not POOL.in_use.acquire(blocking=False):

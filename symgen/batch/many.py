@@ -12,6 +12,7 @@ from symgen.batch.local import share
 from symgen.batch.table import Fits
 from symgen.errors import DataError, SpecError, optional
 from symgen.mdb import Record
+from symgen.mdb.frequency import frequency_data
 from symgen.model import Model
 
 CHUNKS = 256  # for an executor of unknown size: enough to keep it busy, and few enough to be cheap
@@ -31,7 +32,8 @@ def fit_many(
 
     Args:
         model: a Model, or a function such as `symgen.identify` that takes a record and `fit_options`.
-        records: Records, MDBs or paths; or one folder. A fit from a path does not keep its data.
+        records: Records, MDBs, FrequencyResponses, Spectra or paths; or one folder. A fit from a path does
+            not keep its data.
         executor: any `concurrent.futures` executor. The default is all local cores.
         scheduler: the address of a Dask scheduler, in place of `executor`.
         read: the options of `symgen.read` for the paths, which the workers read.
@@ -45,6 +47,8 @@ def fit_many(
             "for Dask pass client.get_executor(), or its address as scheduler="
         )
     job, items = Job(model, read or {}, fit_options), _listed(records)
+    if items:
+        job.expect(items[0])
     with ExitStack() as stack:
         if scheduler is not None:
             executor = stack.enter_context(_dask(scheduler))
@@ -61,7 +65,7 @@ def _listed(records: Any) -> list[Any]:
         from symgen.mdb.reader import data_files
 
         return list(data_files(records))
-    if isinstance(records, Record | Mapping) or not isinstance(records, Iterable):
+    if isinstance(records, Record | Mapping) or not isinstance(records, Iterable) or frequency_data(records):
         raise DataError(f"records must be a list of Records or paths, not {type(records).__name__}")
     return list(records)
 

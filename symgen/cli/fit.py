@@ -1,6 +1,7 @@
 """symgen fit"""
 
 import json
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,12 +12,13 @@ import click
 
 import symgen
 from symgen.cli.outputs import claim, force_option, is_kind, same_file
+from symgen.cli.reading import Data, file_options, take_reading, together
 from symgen.cli.shared import (
     MODEL_OPTIONS,
     assignments,
     chosen_model,
-    column_options,
-    model_arguments,
+    hold_option,
+    model_arguments_but_hold,
     named_model,
     spec_files,
     stacked,
@@ -24,26 +26,22 @@ from symgen.cli.shared import (
 from symgen.errors import DataError, SpecError
 from symgen.fit import Fit
 from symgen.fitting.options import CHOICES
-from symgen.mdb import MDB, Record
 from symgen.mdb.reader import data_files, read
 from symgen.model import Model
 from symgen.spec.files import CATALOGUE
 
-READING = (
-    "y",
-    "u",
-    "t",
-    "dt",
-    "yerr",
-    "missing",
-    "t_from",
-    "t_to",
-    "sheet",
-    "skip",
-    "decimal",
-    "date_format",
-    "encoding",
-)
+
+def _span(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def _bands(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> list[tuple[float, float]] | None:
+    try:
+        spans = list(map(_span, words))
+    except ValueError:
+        raise click.BadParameter("give two frequencies as LOW:HIGH; an empty side is open") from None
+    return [(low or 0.0, math.inf if high is None else high) for low, high in spans] or None
 
 
 def _bounds(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> dict[str, Any]:
@@ -51,10 +49,9 @@ def _bounds(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> di
     for word in words:
         name, _equals, span = word.partition("=")
         try:
-            low, high = (float(end) if end.strip() else None for end in span.split(":"))
+            bounds[name.strip()] = _span(span)
         except ValueError:
             raise click.BadParameter(f"{word!r} is not NAME=MIN:MAX") from None
-        bounds[name.strip()] = low, high
     return bounds
 
 
@@ -62,25 +59,15 @@ def _choice(name: str, words: str) -> Any:
     return click.option(f"--{name}", type=click.Choice(CHOICES[name], False), help=words)
 
 
-_file_options = stacked(
-    column_options,
-    click.option("--yerr", multiple=True, metavar="COL", help="Each sample's standard deviation."),
-    click.option("--from", "t_from", metavar="TIME", help="Use samples from this time on."),
-    click.option("--to", "t_to", metavar="TIME", help="Use samples up to this time."),
-    click.option("--sheet", help="A workbook's sheet, or a .lvm file's segment."),
-    click.option("--skip", type=int, help="Lines to pass over before looking for the table."),
-    click.option(
-        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the file leaves it open."
-    ),
-    click.option("--date-format", metavar="FORMAT", help="As for strptime, if the file leaves it open."),
-    click.option("--encoding", help="Of text that is not UTF-8."),
-)
 _fit_options = stacked(
     click.option("--start", multiple=True, metavar="NAME=VALUE", callback=assignments, help="A hint."),
     click.option(
         "--fix", "fixed", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Or NAME=free."
     ),
     click.option("--bound", "bounds", multiple=True, metavar="NAME=MIN:MAX", callback=_bounds),
+    click.option(
+        "--band", multiple=True, metavar="LOW:HIGH", callback=_bands, help="Fit only these frequencies."
+    ),
     _choice("criterion", "By default IPI in its own setting, and ML elsewhere."),
     _choice("optimizer", "[gauss-newton]"),
     _choice("initial", "How the record starts [auto]."),
@@ -114,11 +101,11 @@ def _paths(files: tuple[str, ...]) -> list[Path]:
     return [path for name in named for path in data_files(name)]
 
 
-def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tuple[Model, Record | None]:
-    """The model, and the first file's record if it can be read.
+def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tuple[Model, Data | None]:
+    """The model, and the first file's data if it can be read.
 
     Unless columns are chosen, those named like the model's signals serve (`reading` gains them), and a file
-    with a column named u gives a formula its measured input.
+    with a column named u, or a frequency response, gives a formula its measured input.
     """
     model = chosen_model(given, False) if named_model(given["model"]) else None
     if model:
@@ -134,7 +121,7 @@ def _model_for(given: dict[str, Any], path: Path, reading: dict[str, Any]) -> tu
         first = read(path, **reading)
     except DataError:  # it is reported when the file's turn comes
         first = None
-    measured = "u" in reading or bool(first and first.inputs)
+    measured = bool(reading.keys() & {"u", "real", "magnitude", "response"}) or bool(first and first.inputs)
     return model or chosen_model(
         given, measured, first.outputs if first else len(reading.get("y", "y"))
     ), first
@@ -165,9 +152,10 @@ def _each(
 
 
 @click.command("fit")
-@model_arguments
+@model_arguments_but_hold
+@hold_option(*dict.fromkeys([*CHOICES["hold"], "bandlimited"]))
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@_file_options
+@file_options
 @_fit_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 @click.option("--save", metavar="FIT.json", help="Save the fit; with --each, the table as CSV.")
@@ -185,15 +173,11 @@ def command(
     force: bool,
     **given: Any,
 ) -> None:
-    """Fit MODEL to recordings. `tf` alone chooses the orders.
+    """Fit MODEL to recordings, frequency responses or spectra. `tf` alone chooses the orders.
 
     A FILE may be a folder, or `sunspots` for the yearly sunspot numbers that ship with symgen.
     """
-    reading = {
-        name: list(x) if isinstance(x, tuple) else x
-        for name in READING
-        if (x := given.pop(name)) not in (None, ())
-    }
+    reading = take_reading(given)
     paths = _paths(files)
     if each and save and is_kind(save, "batch table"):  # a folder or *.csv takes in the last run's table
         paths = [path for path in paths if not same_file(path, save)] or paths
@@ -215,7 +199,7 @@ def command(
     if each:
         _each(model, paths, reading, as_json, save, **options)
         return
-    runs = MDB([first or paths[0], *paths[1:]], **reading)
+    runs = together(paths, first, reading)
     with _progress() as progress:
         fit = getattr(model, "fit", model)(runs, **options, progress=progress)
     if save:

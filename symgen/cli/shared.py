@@ -24,12 +24,11 @@ def stacked(*decorators: Decorator) -> Decorator:
     return apply
 
 
-model_arguments = stacked(
+model_arguments_but_hold = stacked(
     click.argument("model"),
     click.option("--poles", type=int, help="With `tf`: the order of the denominator."),
     click.option("--zeros", type=int, help="With `tf`: the order of the numerator."),
     click.option("--delay", is_flag=True, help="With `tf`: a delay L on the input."),
-    click.option("--hold", type=click.Choice(HOLDS, False), help="How inputs move between samples [auto]."),
     click.option(
         "--disturbance", metavar="ORDER|input", help="With `tf` or a formula: a model of coloured noise."
     ),
@@ -38,6 +37,15 @@ model_arguments = stacked(
         "--sensor", type=click.Choice(SENSORS, False), help="With `modal`: what it measures [displacement]."
     ),
 )
+
+
+def hold_option(*holds: str) -> Decorator:
+    return click.option(
+        "--hold", type=click.Choice(holds, False), help="How inputs move between samples [auto]."
+    )
+
+
+model_arguments = stacked(model_arguments_but_hold, hold_option(*HOLDS))
 measured_input = click.option(
     "--input", "--u", "measured", is_flag=True, help="With `tf` or a formula: a measured input drives it."
 )
@@ -79,7 +87,7 @@ def spec_files(text: str) -> list[str]:
 def chosen_model(arguments: dict[str, Any], measured: bool, channels: int = 1) -> Model:
     """The model that `model_arguments` describe. It takes those out of `arguments`, except the hold."""
     text, poles, zeros, delay, disturbance, modes, sensor = map(arguments.pop, ("model", *MODEL_OPTIONS))
-    hold = arguments["hold"] or "auto"
+    hold = arguments["hold"] if arguments["hold"] in HOLDS else "auto"  # any other is an option of the fit
     disturbance = int(disturbance) if disturbance and disturbance.isdecimal() else disturbance
     if text != "tf" and (poles is not None or zeros is not None or delay):
         raise SpecError("--poles, --zeros and --delay go with the model `tf`")

@@ -20,6 +20,8 @@ _UNIT = re.compile(
     r"|[kmuµn]?(v|a|w|n|g|m|k|pa|hz|rad|bar)(/\S+)?",
     re.IGNORECASE,
 )
+_FREQUENCY_UNIT = re.compile(r".?hz|rad/s", re.IGNORECASE)
+_RESPONSE_UNIT = re.compile(r"#|\ufffd|.?(hz|ohms?|Ω)|db\w?|.*/.*hz.*", re.IGNORECASE)
 
 Row = list[str]
 
@@ -170,6 +172,8 @@ def _headings(
     last = spanning[0]
     units = [last[k] for k in anchors if last[k]]
     known = sum(bool(_UNIT.fullmatch(unit) or seconds_in(unit)) for unit in units)
+    if any(map(_FREQUENCY_UNIT.fullmatch, units)):
+        known += sum(bool(_RESPONSE_UNIT.fullmatch(unit)) for unit in units if not _UNIT.fullmatch(unit))
     if len(spanning) > 1 and 2 * known >= len(units) and all(spanning[1][k] for k in anchors[1:] or anchors):
         return spanning[1], [unit.strip("()[]") for unit in last]
     return last, []

@@ -34,7 +34,7 @@ def holds_sweep(table: Table, signals: list[Any]) -> bool:
 
 def roles(table: Table, given: dict[str, Any]) -> dict[str, list[int]]:
     """The columns of `f`, `std` and one of the FORMS: those that were chosen, and the rest if it is clear."""
-    chosen = {role: found for role, names in given.items() if (found := choose.named(table, names))}
+    chosen = {role: named for role, names in given.items() if (named := choose.named(table, names))}
     if not any(role in chosen for form in FORMS for role in form):
         chosen = {role: known for role, known in table.roles.items() if role in given} | chosen
     used = [index for indices in chosen.values() for index in indices]
