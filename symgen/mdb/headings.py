@@ -23,10 +23,9 @@ _RADIANS = r"rad|rads|radians?"
 _OHMS = r"[mk]?(?:ohms?|ω)"
 _LINEAR = rf"{_OHMS}|lin|linear|abs|ratio|mod|modulus|[mk]?(?:v|pa)|volts?|vpp|vrms"
 _FILLER = rf"{_DECIBELS}|{_DEGREES}|{_RADIANS}|{_OHMS}|lin|linear|part|of|in|minus|neg|log|shift"
-_ROOT = re.compile(r"sqrt|√|rt ?hz|root|hz\W{0,4}(?:0?\.5|1/2|½)", re.IGNORECASE)
-_PER = re.compile(
-    r"(?:/|per[ _])\W*(?:sqrt|rt|root)?\W*(.?hz|rad/s)|[ *·(](.?hz)\W{0,3}[-⁻]|(?:sqrt|rt)_?(hz)", re.I
-)
+_SPELLED = {"kilo": 1e3, "mega": 1e6, "giga": 1e9, "g": 1e9}
+_ROOT = r"(?i)sqrt|√|rt ?hz|root|hz\W{0,4}(?:0?\.5|1/2|½)"
+_PER = r"(?i)(?:/|per[ _])\W*(?:sqrt|rt|root)?\W*(.?hz|rad/s)|[ *·(](.?hz)\W{0,3}[-⁻]|(?:sqrt|rt)_?(hz)"
 
 
 class Heading(NamedTuple):
@@ -44,7 +43,9 @@ def text_of(column: Column) -> str:
 
 
 def _words(text: str) -> list[str]:
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text)  # phaseDeg, but not dB or kHz
+    text = re.sub(
+        r"(?<=[a-z]{2})(?=[A-Z])", " ", re.sub(r"(?i)\bd[ _]b\b", "dB", text)
+    )  # phaseDeg, but not dB or kHz
     text = re.sub(r"(?i)\b([zyh])(re|real|im|imag|mod|mag|phz|phase)\b", r"\1 \2", text)
     text = re.sub(r"(?i)\b(re|im)([zyh])\b", r"\1 \2", text)
     text = re.sub(r"""(?i)\b([zyhεg])\s?(?:''|"|″|’’|′′|``)(?:\(b\))?""", r"\1 imag ", text)
@@ -61,14 +62,14 @@ def parse(column: Column) -> Heading:
     text = text_of(column)
     words = _words(text)
     role = next((role for role, pattern in _ROLES.items() if _says(words, pattern)), "")
-    if _PER.search(text) and role in ("", "magnitude", "phase"):
+    if re.search(_PER, text) and role in ("", "magnitude", "phase"):
         role = "density"
     elif not role:
         role = "phase" if _says(words, _DEGREES) and "c" not in words else ""
         role = role or "magnitude" * _says(words, _DECIBELS)
     bare = re.sub(r"[(\[](\w+/[\w/^²]+|[mkµu]?V(pp|rms)?|X|-)[)\]]", "", text)
     left = [word for word in _words(bare) if not re.fullmatch("|".join([*_ROLES.values(), _FILLER]), word)]
-    negated = bool(re.match(r"(?i)\W*?[-−–]|minus|neg", text)) != ("lag" in words)
+    negated = bool(re.search(r"(?i)^\W*?[-−–]|^minus|^neg|[(\[][-−–][^\W\d]", text)) != ("lag" in words)
     return Heading("" if _says(words, _ERROR) else role, " ".join(left), negated)
 
 
@@ -77,10 +78,11 @@ def claim_to_frequency(column: Column) -> int:
     if column.kind != "number" or not re.search(r"(?i)fr[eé]q|hz|omega|^[fwω](?![a-z])", text_of(column)):
         return 0
     words = _words(text_of(column))
-    if _PER.search(text_of(column)) and not _says(words[:1], f"f|{_FREQUENCY}"):
+    if re.search(_PER, text_of(column)) and not _says(words[:1], f"f|{_FREQUENCY}"):
         return 0
     if _says(words, f"{_FREQUENCY}|[kmg]?hz"):
-        return 0 if _says(words, "response") or _says(words[:1], "time|t") else 2
+        rate = re.search(r"(?i)\d ?k?hz", column.name)  # as in 'pressure at 100 Hz'
+        return 0 if rate or _says(words, "response|time|timestamp|elapsed|t") else 2
     if _says(words[:1], f"f|{_ANGULAR}"):
         return 2 if _says(words, _RADIANS) else int(len(words) == 1)
     return 0
@@ -93,20 +95,26 @@ def hertz_in(unit: str) -> float | None:
         return 1 / math.tau
     if unit.lower() in ("rpm", "cpm"):
         return 1 / 60
-    match = re.fullmatch(r"(.?)(?i:hz|hertz|cps)|1/s", unit)
-    return PREFIXES.get((match[1] or "").replace("g", "G")) if match and unit != "mhz" else None
+    match = re.fullmatch(r"(.*?)[ _]?(?i:hz|hertz|cps)|1/s", unit)
+    if not match or re.fullmatch("m.?hz", unit):
+        return None
+    prefix = match[1] or ""
+    return (PREFIXES | _SPELLED).get(prefix.lower() if len(prefix) > 1 else prefix)
 
 
 def frequency_unit(column: Column) -> str:
     """The unit that a heading states, as in 'f (kHz)', 'freq/Hz' or 'f_GHz', or "" if it states none."""
-    found = re.search(
-        r"(?:(?<![a-zA-Z])[a-zA-Zµμ]|[kMG])?(?i:hz)\b|(?i:(?<![a-z])rad[^)\]]*)", text_of(column)
-    )
-    return found[0] if found else column.unit or column.name.partition("/")[2] * _is_named(column)
+    if column.unit:
+        return column.unit
+    if stated := re.match(rf"(?i)(?:f|{_FREQUENCY})\W*/(.+)", column.name):
+        return stated[1]
+    prefix = r"(?:(?<![a-zA-Z])(?:[a-eg-zA-EG-Zµμ]|(?i:kilo|mega|giga|milli))[ _]?|[kMG])?"
+    found = re.search(rf"{prefix}(?i:hz|hertz)|(?i:(?<![a-z])(?:rad.*|[rc]pm))", column.name)
+    return found[0] if found else ""
 
 
-def _is_named(column: Column) -> bool:
-    return bool(re.match(rf"(?i)({_FREQUENCY})\W*/", column.name))
+def is_logarithm(column: Column) -> bool:
+    return _says(_words(column.heading), "log|log10|lg|ln")
 
 
 def is_angular(column: Column) -> bool:
@@ -131,11 +139,11 @@ def phase_unit(text: str) -> str:
 
 def density_unit(text: str) -> tuple[str, float | None]:
     """'dB', 'amplitude', 'power' or "", and the Hz in the bandwidth that it is per, if that is stated."""
-    words, per = _words(text), _PER.search(text)
+    words, per = _words(text), re.search(_PER, text)
     width = hertz_in(next(filter(None, per.groups()))) if per else None
     if _says(words, _DECIBELS):
         return "dB", width
-    if _ROOT.search(text) or (not per and _says(words, "asd|amplitude|onoise|inoise")):
+    if re.search(_ROOT, text) or (not per and _says(words, "asd|amplitude|onoise|inoise")):
         return "amplitude", width
     return "power" if per or _says(words, "psd|power|pxx|sxx") else "", width
 

@@ -13,7 +13,6 @@ from symgen.mdb import choose, headings
 from symgen.mdb.assemble import assemble
 from symgen.mdb.frequency import FrequencyResponse, Spectrum
 from symgen.mdb.record import Record, interval
-from symgen.mdb.sweep import Units, assemble_sweep
 from symgen.mdb.sweep_columns import HOW, holds_sweep
 from symgen.mdb.table import Column, Options, Table
 from symgen.mdb.text import read_text
@@ -97,8 +96,9 @@ def read(
     timed = {"t": t, "dt": dt, "yerr": yerr, "t_from": t_from, "t_to": t_to}
     columns: dict[str, Any] = {"f": f, "real": real, "imag": imag, "magnitude": magnitude, "phase": phase}
     columns |= {"response": response, "density": density, "std": std}
-    units = Units(f_unit, magnitude_unit, phase_unit, density_unit)
-    swept = columns | units._asdict() | {"averages": averages}
+    units = {"f_unit": f_unit, "magnitude_unit": magnitude_unit}
+    units |= {"phase_unit": phase_unit, "density_unit": density_unit}
+    swept = columns | units | {"averages": averages}
     data: Record | FrequencyResponse | Spectrum
     try:
         table = _open(path.absolute(), options)  # which no library takes for a URL
@@ -107,7 +107,9 @@ def read(
             data = _ports(table, y, u)
         elif any(x is not None for x in swept.values()) or (t is dt is None and holds_sweep(table, [y, u])):
             _refuse(timed | {"y": y, "u": u}, f"these data are by frequency; choose the columns of {HOW}")
-            data = assemble_sweep(table, columns, units, averages, options)
+            from symgen.mdb.sweep import Units, assemble_sweep
+
+            data = assemble_sweep(table, columns, Units(**units), averages, options)
         else:
             choice = choose.choose(table, y, u, t, yerr, dt is not None)
             if choice.t is not None and headings.claim_to_frequency(table.columns[choice.t]) == 2:

@@ -114,9 +114,10 @@ class _Sweep:
     def density(self, k: int) -> np.ndarray:
         column, values, given = self.table.columns[k], self._real(k), self.given.density_unit
         unit, width = headings.density_unit(str(given or headings.text_of(column)))
-        if not given and not column.unit and unit in ("", "power"):
+        stated = column.unit or headings.magnitude_unit(column.heading)
+        if not (given or stated) and unit in ("", "power"):
             unit = self._proved(k, "dB") if (values < 0).any() else "power"
-        unclear = not (given or width) and (self.hertz != 1 or column.unit.lower() not in ("", "db"))
+        unclear = not (given or width) and (self.hertz != 1 or stated.lower() not in ("", "db"))
         if not unit or unclear:
             raise self._ask(k, "density_unit", "'power' (as V^2/Hz), 'amplitude' (as V/sqrt(Hz)) or 'dB'")
         if unit != "dB":
@@ -142,6 +143,8 @@ class _Sweep:
         """What turns the column into cycles, and the unit of time that these are per."""
         column = self.table.columns[k]
         unit = str(self.given.f_unit or headings.frequency_unit(column))
+        if headings.is_logarithm(column):
+            raise DataError(f"{self._name(k)} holds logarithms; the frequencies themselves are needed")
         if not unit:
             angular = headings.is_angular(column)
             self.table.notes += ["angular frequencies divided by 2 pi"] * angular
@@ -157,7 +160,7 @@ class _Sweep:
         column, values, given = self.table.columns[k], self._real(k, -math.inf), self.given.magnitude_unit
         unit = headings.magnitude_unit(str(given or headings.text_of(column)))
         if not (given or headings.value_unit(column) or unit == "dB") and (values < 0).any():
-            unit = "" if "log" in column.heading.lower() else self._proved(k, "dB")
+            unit = "" if headings.is_logarithm(column) else self._proved(k, "dB")
         if not unit:
             raise self._ask(k, "magnitude_unit", "'dB' or 'linear'")
         if unit == "dB":

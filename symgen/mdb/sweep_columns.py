@@ -95,6 +95,8 @@ def _found(
         return {"response": found} if found else {}
     parsed = {k: headings.parse(table.columns[k]) for k in free if table.columns[k].kind == "number"}
     sides = [(chosen or {}).get(role) or [k for k in parsed if parsed[k].role == role] for role in form]
+    if form == ("density",) and any(heading.role == "phase" for heading in parsed.values()):
+        return {}  # a gain in V/Hz, or a cross spectrum
     if len(form) == 1 or not all(sides):
         return dict(zip(form, sides)) if all(sides) else {}
     if not parsed.keys() >= {*sides[0], *sides[1]}:
@@ -146,6 +148,7 @@ def _is_geometric(column: Column) -> bool:
         return False
     if 1 / 1.05 < head[-1] / head[0] < 1.05:
         return False
+    head = head[:: len(head) // 64 + 1]
     with np.errstate(all="ignore"):
         line = np.linspace(0, 1, len(head))
         curved, straight = (abs((x - x[0]) / (x[-1] - x[0]) - line).max() for x in (np.log(head), head))

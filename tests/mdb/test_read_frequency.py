@@ -55,6 +55,9 @@ TABLES = {
     "#, Frequency (Hz), Amplitude (Vpp), Gain (dB), Phase (°)": (ROW, F, ONE, DB, DEG),
     "#Sample rate: 1 MHz\n\nFrequency (Hz),Channel 1 Magnitude (dB),Channel 2 Magnitude (dB),"
     "Channel 2 Phase (deg)": (F, ROW / 99, DB, DEG),
+    "Freq k Hz,Re(Z),Im(-Z)": (F / 1e3, RE, -IM),
+    "frequency_rpm,mag (d B),phase lag (deg)": (F * 60, DB, -DEG),
+    "Frequency (megahertz),re,im": (F / 1e6, RE, IM),
     "f,H": (F, Z),
 }
 
@@ -158,6 +161,10 @@ def test_densities(load, heading, values):
         ("Frequency,Level\n" + rows(ROW, ABS), {"y": 2}, "by frequency"),
         ("Frequency,Level\n" + rows(ROW, ABS), {"t": 1}, "not a time"),
         (rows(np.geomspace(90, 110, 25), ABS), {}, "is a frequency"),
+        ("log f (Hz),re,im\n" + rows(np.log10(F), RE, IM), {}, "logarithms"),
+        ("f (1000 Hz),re,im\n" + rows(F, RE, IM), {}, "f_unit"),
+        ("f (Hz),gain (V/Hz),phase (deg)\n" + rows(F, ABS, DEG), {}, "choose the columns"),
+        ("f (Hz),level_Vrms\n" + rows(F, ABS), {"density": 2}, "density_unit"),
         ("f (Hz),level (Vrms)\n" + rows(F, ABS), {"density": 2}, "density_unit"),
         ("f (Hz),A gain (dB),B phase (deg)\n" + rows(F, DB, DEG), {}, "choose the columns"),
         ("f (Hz),mag (ohm),phase (deg)\n" + rows(F, DB, DEG), {}, "line 18.*negative"),
@@ -181,6 +188,7 @@ def test_a_frequency_may_be_a_signal(load, tmp_path):
         ("t,f,amplitude,phase\n" + rows(ROW, grid, ABS, DEG), {"y": "f"}),
         ("k,omega (rad/s)\n" + rows(ROW / 2, F), {}),
         ("dt = 2\nFrequency (Hz),P\n" + rows(grid, ABS), {"y": 2}),
+        ("Elapsed time at 2 Hz,v\n" + rows(ROW / 2, ABS), {}),
         (rows(F, ABS), {"t": 1}),
         (rows(ROW + 1000, ABS), {}),
     ]:
