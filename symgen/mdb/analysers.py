@@ -26,14 +26,17 @@ _Function = dict[str, Any]
 
 def read_touchstone(path: Path, options: Options) -> FrequencyResponse:
     """The parameters that the file holds. Unlike skrf.Network, this parser never tries to unpickle."""
-    skrf = optional("skrf", "touchstone", "reading Touchstone")
-    file = skrf.io.touchstone.Touchstone(str(path))
+    parser, conversions = (
+        optional(f"skrf.{module}", "touchstone", "reading Touchstone")
+        for module in ("io.touchstone", "network")
+    )
+    file = parser.Touchstone(str(path))
     f, matrices = file.get_sparameter_arrays()
     if not len(f):
         raise DataError("there are no rows of numbers")
     output, input, ohms = _PARAMETERS[file.parameter]
     if file.parameter != "s":
-        matrices = getattr(skrf.network, f"s2{file.parameter}")(matrices, file.z0)
+        matrices = getattr(conversions, f"s2{file.parameter}")(matrices, file.z0)
         if file.version == "1.0":  # normalised values, all of which scikit-rf scales as impedances
             matrices = matrices * file.z0[:, :, None] ** (np.array(ohms) - 1)
     response = network(f, matrices, output, input)
