@@ -98,7 +98,7 @@ def test_files_together_and_one_by_one(run, tmp_path):
         ("fit second_order a.csv --save a.csv", 2, "will not be overwritten"),
         ("fit second_order a.csv --report no/such/page.html", 2, "folder does not exist"),
         ("fit second_order a.csv --fix Q=free", 1, "only c0^2*Q"),
-        ("derive s^2/(s+1)", 2, "improper"),
+        ("fit s^2/(s+1) sunspots", 2, "improper"),
         ("simulate second_order --dt 1 --samples 5 -o b.csv", 2, "no value is given for c0"),
         ("generate first_order -o a.csv", 2, "a.csv"),
     ],
