@@ -78,6 +78,12 @@ def check_exponent(base: Node, exponent: sp.Expr) -> None:
         raise SpecError(f"an exponent is too large (the limit is {MAX_POWER})")
 
 
+def raised(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    if base == 0 and not exponent.is_number:
+        raise SpecError("it raises zero to a power that may be negative")
+    return base**exponent
+
+
 def applied(name: str, value: sp.Expr) -> sp.Expr:
     """One of the functions that a spec may call."""
     if value.is_number and name in ("exp", "sinh", "cosh") and abs(value) > math.log(1e300):
@@ -183,7 +189,7 @@ class Algebra:
     def _power(self, base: Node, exponent: sp.Expr) -> list[Term]:
         check_exponent(base, exponent)
         if not {"s", *self.signals} & set(base.names()) or not exponent.is_Integer:
-            return self._scalar(self.constant(base, "a power that is not a whole number") ** exponent)
+            return self._scalar(raised(self.constant(base, "a power that is not a whole number"), exponent))
         terms = self.terms(base) if exponent >= 0 else self.invert(self.terms(base))
         return reduce(self.multiply, [terms] * abs(int(exponent)), [Term()])
 

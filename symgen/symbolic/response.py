@@ -14,7 +14,7 @@ from symgen.spec.expression import Node, parse
 from symgen.spec.schema import Spec, plain_formulas
 from symgen.symbolic.continuous import check_sampled, noise_level
 from symgen.symbolic.diagram import NO_SIGNAL, located
-from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, applied, check_exponent, checked
+from symgen.symbolic.rational import LONG, ONE, ZERO, Algebra, applied, check_exponent, checked, raised
 from symgen.symbolic.steps import Steps
 
 Form = dict[str | None, sp.Expr]  # the coefficient of each signal, and under None what multiplies none
@@ -124,7 +124,7 @@ class Responses:
         role = "it divides by {}" if exponent.is_negative else "{0} is multiplied by {0}"
         role = role if exponent.is_Integer else "{} stands in a power that is not a whole number"
         base = self._plain(node.parts[0], role)
-        return sp.exp(exponent * checked(sp.log(base))) if self.moves(exponent) else base**exponent
+        return sp.exp(exponent * checked(sp.log(base))) if self.moves(exponent) else raised(base, exponent)
 
     @staticmethod
     def _times(left: Form, right: Form) -> Form:

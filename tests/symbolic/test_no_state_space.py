@@ -51,6 +51,7 @@ def test_what_needs_states_names_the_obstacle(equations, words):
         ("v/s", "cannot pass through dynamics"),
         ("u/(s - s)", "divides by zero"),
         ("u/((s + 1)^2 - s^2 - 2*s - 1)", "divides by zero"),
+        ("(s - s)^a*u", "raises zero"),
         ("(-2)^s*u", "not a real number"),
         ("(1e200*s)^3*u", "within 1e-305 to 1e305"),
         ("exp(exp(exp(9 + s - s)))*u", "outside"),
