@@ -24,6 +24,7 @@ void sg_prepare(sg_sweep *sweep) {
 
 /* Add the products of the first `count` rows, of `length` vectors each, to the sums of their columns. */
 ROUTINE void add_products(spectral_space *space, const int *columns, int count, int length) {
+    space->work += count * (count + 8) * length * 0.2;
     EACH(i, TILE - 1) EACH(k, length) space->rows[count + i][k] = ZERO;
     for (int i = 0; i < count; i += TILE) for (int j = 0; j <= i; j += TILE) {
         vec tile[TILE][TILE] = {{ZERO}};
@@ -130,7 +131,7 @@ ROUTINE int finish(const sg_sweep *sweep, const spectral_space *space, double mi
         check += point->gradient[a] + point->matrix[a * n + a];
     }
     point->loglike = -point->value, point->count = sweep->count, point->has_spread = 0, point->failed = -1;
-    point->work = (double)sweep->frequencies * (8 + 2 * SLOTS) + sweep->count * n * n / 16;
+    point->work = (double)sweep->frequencies * (8 + SLOTS) + space->work;
     return isfinite(check) ? SG_OK : SG_UNDEFINED;
 }
 
@@ -139,6 +140,7 @@ ROUTINE int run_pass(const sg_sweep *sweep, sg_point *point, void *memory, int s
     spectral_space *space = set_up(point->theta, sweep->free, sweep->free_count, memory);
     vec misfit = ZERO;
     memset(space->sums, 0, sizeof(vec) * (size_t)(space->columns * (space->columns + 1) / 2));
+    space->work = 0;
     for (int64_t at = 0; at < sweep->frequencies; at += BLOCK * LANES) {
         const int vectors = (int)MIN(BLOCK, (sweep->frequencies - at + LANES - 1) / LANES);
         EACH(b, vectors) {

@@ -17,6 +17,7 @@ typedef struct {
     double coefficient[ROOM(COEFFICIENTS)], level[ROOM(NOISES)][1 + PARAMETERS];
     int column[1 + PARAMETERS]; /* by the numbers of the tables BY: 0 for the value, 1 + its place in `free`, or -1 */
     int columns, entry[1 + PARAMETERS]; /* and for each column, its place in the caller's arrays */
+    double work; /* about the nanoseconds that the products took */
 } spectral_space;
 
 size_t sg_spectral_bytes(void) { return 64 + MAX(sizeof(spectral_space), sizeof(dual) * (DERIVED + STATE_SPACE)); }
