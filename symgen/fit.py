@@ -11,18 +11,19 @@ import numpy as np
 from symgen import persistence
 from symgen.errors import DataError, FitError
 from symgen.files import write
-from symgen.fitting import driver
-from symgen.fitting.options import Options
+from symgen.fitting import driver, frequency
+from symgen.fitting.options import Options, checked
 from symgen.inference import intervals
 from symgen.inference.diagnostics import Diagnostic, diagnose
 from symgen.inference.estimate import Estimate
 from symgen.kernel.kernel import Kernel
 from symgen.kernel.paths import SMOOTH, Path
 from symgen.mdb import MDB, Record
+from symgen.mdb.frequency import FrequencyResponse, Spectrum, joined
 from symgen.mdb.runs import converted
 from symgen.objectives.replay import Replay
 from symgen.report import systems
-from symgen.report.findings import Findings, agreement, fitted_heads, heads, origin
+from symgen.report.findings import Findings, agreement, agreement_by_line, fitted_heads, heads, origin
 from symgen.report.layout import Summary
 from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise
@@ -47,8 +48,12 @@ class Fit(Estimate):
     @cached_property
     def findings(self) -> Findings:
         """All that the summary takes from the data. Once it has been read, it outlives them."""
-        figures = agreement(self, fitted_heads(self)) if self.snapshot else None
-        return Findings(origin(self, self.data or ()), figures, self.diagnostics)
+        if swept := self.frequency:
+            figures = agreement_by_line(swept.lines()) if swept.lines else None
+        else:
+            figures = agreement(self, fitted_heads(self)) if self.snapshot else None
+        sources = [swept.data] if swept and swept.data else self.data or ()
+        return Findings(origin(self, sources), figures, self.diagnostics)
 
     def interval(self, name: str, level: float = 0.95) -> tuple[float, float]:
         """The confidence interval that the standard error implies, for any name in `params`."""
@@ -56,7 +61,11 @@ class Fit(Estimate):
 
     def profile(self, name: str, level: float = 0.95, data: Any = None) -> tuple[float, float]:
         """The profile-likelihood interval. A loaded fit needs `data`, the records that were fitted."""
-        records = None if data is None else list(map(self._in_own_units, MDB(data)))
+        records = None if data is None or joined(data) else list(map(self._in_own_units, MDB(data)))
+        if self.frequency and data is not None:
+            given = {key: self.settings.get(key) for key in ("fixed", "bounds", "offset", "hold", "loss")}
+            options = checked(given | {"band": self.frequency.bands, "start": self.params})
+            return fitted(self.kernel, joined(data) or records or (), options).profile(name, level)
         return intervals.profile(self, name, level, records)
 
     def summary(self) -> Summary:
@@ -179,10 +188,14 @@ class Fit(Estimate):
         return result
 
 
-def fitted(kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0) -> Fit:
-    method = driver.robust_estimate if options.loss == "robust" else driver.estimate
+def fitted(
+    kernel: Kernel, data: Sequence[Record] | FrequencyResponse | Spectrum, options: Options, lead: float = 0.0
+) -> Fit:
     try:
-        return Fit.of(method(kernel, records, options, lead))
+        if isinstance(data, FrequencyResponse | Spectrum):
+            return Fit.of(frequency.estimate(kernel, data, options))
+        method = driver.robust_estimate if options.loss == "robust" else driver.estimate
+        return Fit.of(method(kernel, data, options, lead))
     except FitError as error:
         error.fit = error.fit and Fit.of(error.fit)
         raise

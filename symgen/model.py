@@ -17,6 +17,7 @@ from symgen.inference.snapshot import WHOLE, detached
 from symgen.initialise.choices import stated_holds
 from symgen.kernel.kernel import Kernel
 from symgen.mdb import MDB, Record
+from symgen.mdb.frequency import FrequencyResponse, Spectrum, joined
 from symgen.mdb.record import interval
 from symgen.objectives.replay import Replay
 from symgen.spec import identifiability, inline
@@ -38,6 +39,17 @@ def as_records(y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any =
     if any(part is not None for part in (u, t, dt, yerr)):
         raise DataError("a Record brings its own u, t, dt and yerr; do not give them again")
     return [y] if isinstance(y, Record) else list(MDB(y))
+
+
+def as_data(
+    y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None
+) -> Sequence[Record] | FrequencyResponse | Spectrum:
+    """Likewise, or the measurement by frequency. A list of those counts as repeated measurements."""
+    if type(y) is np.ndarray or (sweep := joined(y)) is None:
+        return as_records(y, u, t, dt, yerr)
+    if any(part is not None for part in (u, t, dt, yerr)):
+        raise DataError(f"a {type(sweep).__name__} takes no u, t, dt or yerr")
+    return sweep
 
 
 class Model:
@@ -115,6 +127,10 @@ class Model:
         self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, **options: Any
     ) -> CostFunction:
         """Minus the log-likelihood (or IPI) as a function of the parameters, with its gradient."""
+        if joined(y) is not None or options.get("band") is not None or options.get("hold") == "bandlimited":
+            raise SpecError(
+                "objective is for whole records in time; data by frequency, and bands, belong to fit"
+            )
         if (chosen := checked(options)).loss == "robust":
             raise SpecError('loss="robust" belongs to fit; give objective the cleaned records in fit.data')
         return CostFunction(self.kernel, as_records(y, u, t, dt, yerr), chosen)
@@ -123,12 +139,12 @@ class Model:
         self, y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None, *,
         start: Mapping[str, float] | None = None, fixed: Mapping[str, float | None] | None = None,
         bounds: Mapping[str, tuple[float | None, float | None]] | None = None, criterion: str | None = None,
-        initial: str = "auto", offset: bool = True, hold: str | None = None, loss: str = "squared",
+        initial: str = "auto", offset: bool = True, hold: str | None = None, loss: str = "squared", band: Any = None,
         horizon: int | None = None, windows: str = "sliding", optimizer: str = "gauss-newton",
         tol: float | None = None, max_iter: int | None = None, threads: int | None = None,
         progress: Callable[[float], object] | None = None, **unknown: NoReturn,
     ) -> Fit:  # fmt: skip
-        """Estimate the parameters from arrays, a Record or an MDB.
+        """Estimate the parameters from arrays, a Record, an MDB, a FrequencyResponse or a Spectrum.
 
         Args:
             start: hints for any of the parameters. None is needed.
@@ -137,7 +153,8 @@ class Model:
             criterion: "ipi" or "ml". By default IPI in its own setting, and the likelihood elsewhere.
             initial: how each run starts: "auto", "stationary" or "estimate".
             offset: whether each output has a constant offset.
-            hold: "zoh", "foh" or "auto", for every input.
+            hold: "zoh", "foh", "bandlimited" or "auto", for every input.
+            band: `(low, high)`, or a list of such pairs: the frequencies to fit, in cycles per unit of time.
             loss: "squared", or "robust" to leave out outliers.
             horizon, windows: the length of IPI's windows, and "sliding" or "blocks".
             optimizer: "gauss-newton", "newton" or "gradient".
@@ -148,7 +165,7 @@ class Model:
         given = locals() | unknown
         for name in ("self", "y", "u", "t", "dt", "yerr", "unknown"):
             del given[name]
-        return fitted(self.kernel, as_records(y, u, t, dt, yerr), checked(given))
+        return fitted(self.kernel, as_data(y, u, t, dt, yerr), checked(given))
 
     def tracker(
         self,

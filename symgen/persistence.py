@@ -14,20 +14,37 @@ from symgen.files import write
 from symgen.inference.diagnostics import Diagnostic
 from symgen.inference.estimate import Estimate
 from symgen.inference.intervals import interval
+from symgen.inference.swept import KINDS, Swept
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel
+from symgen.mdb.frequency import bands
 from symgen.optimise.trust_region import Outcome
 from symgen.report.findings import Agreement, Findings, Origin
 from symgen.report.summary import CRITERIA, HOLDS, units
 from symgen.spec.schema import from_table
 from symgen.version import VERSION
 
-KIND, FORMAT = "symgen fit", 1
+KIND, FORMAT = "symgen fit", 2  # a fit in time needs only format 1, and is written in that
 START_MODES = {"stationary": STATIONARY, "constant": CONSTANT, "predictor": PREDICTOR}
-OPTIONAL = {"undetermined": [], "combinations": {}, "lead": 0.0}  # fields that a file may lack
+OPTIONAL = {
+    "undetermined": [],
+    "combinations": {},
+    "lead": 0.0,
+    "frequency": None,
+}  # fields that a file may lack
 NUMBER, NOTHING = (int, float), type(None)
 FIGURE = (int, float, NOTHING)
 CANDIDATE = {"poles": int, "zeros": int, "delay": object, "disturbance": object}
 CANDIDATE |= {"loglike": FIGURE, "bic": FIGURE, "chosen": object, "error": object}  # type: ignore[dict-item]
+ROOTS = "poles", "zeros", "noise_poles"
+SWEPT = {
+    "kind": set(KINDS),
+    "span": [NUMBER],
+    "points": int,
+    "bands": object,
+    "aliased": bool,
+    "nuisance": int,
+}
+SWEPT |= {"unused": [str], "errors": str}
 
 
 def _plain(value: Any, infinities: bool = False) -> Any:
@@ -57,7 +74,8 @@ def as_dict(estimate: Estimate, findings: Findings) -> dict[str, Any]:
             "intervals": {name: interval(estimate, name) for name in estimate.params},
             "units": units(estimate, findings.origin),
         }
-        | take("poles", "zeros", "noise_poles", "loglike", "aic", "bic")
+        | ({root: [] for root in ROOTS} if estimate.kernel.facts.obstacle else take(*ROOTS))
+        | take("loglike", "aic", "bic")
         | {
             "fit_percent": findings.agreement and findings.agreement._asdict(),
             "diagnostics": [{"code": item.code, "message": item.message} for item in findings.diagnostics],
@@ -66,6 +84,7 @@ def as_dict(estimate: Estimate, findings: Findings) -> dict[str, Any]:
         | take("iterations", "evaluations", "candidates")
         | {"undetermined": [name for name, error in estimate.stderr.items() if error == math.inf]}
         | take("combinations", "lead")
+        | {"frequency": estimate.frequency and {key: getattr(estimate.frequency, key) for key in SWEPT}}
         | {"data": findings.origin._asdict()}
     )
 
@@ -79,7 +98,11 @@ def save(estimate: Estimate, findings: Findings, path: str | os.PathLike[str]) -
         "history": estimate.history,
         "settings": _plain(estimate.settings, infinities=True),
     }
-    table = {"kind": KIND, "format": FORMAT, "symgen": VERSION} | as_dict(estimate, findings) | _plain(rest)
+    table = (
+        {"kind": KIND, "format": FORMAT if estimate.frequency else 1, "symgen": VERSION}
+        | as_dict(estimate, findings)
+        | _plain(rest)
+    )
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in table.items())
     return write(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -142,6 +165,16 @@ def _settings(table: _Table) -> dict[str, Any]:
     return settings
 
 
+def _swept(table: _Table) -> Swept | None:
+    if table.fields["frequency"] is None:
+        return None
+    given = table.take("frequency", SWEPT)
+    table.require("frequency", len(given["span"]) == 2)
+    band = None if given["bands"] is None else bands(given["bands"])
+    given = given | {"span": tuple(given["span"]), "bands": band, "unused": tuple(given["unused"])}
+    return Swept(**{key: given[key] for key in SWEPT})
+
+
 def _estimate(table: _Table) -> Estimate:
     kernel = Kernel(from_table(table.take("spec", dict), table.take("model", str)))
     runs, inputs = len(table.take("offsets", list)), [entry.name for entry in kernel.spec.inputs]
@@ -182,6 +215,7 @@ def _estimate(table: _Table) -> Estimate:
         candidates=tuple(table.take("candidates", [CANDIDATE])),
         combinations={name: (_floats(pair)[0], _floats(pair)[1]) for name, pair in combinations.items()},
         lead=table.fields["lead"],
+        frequency=_swept(table),
     )
 
 

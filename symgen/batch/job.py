@@ -79,7 +79,9 @@ class Job:
             error.__cause__ = error.__context__ = None
             return error.with_traceback(None)
         if isinstance(result, Fit):
-            vars(result).update(data=None, snapshot=None)
+            vars(result).update(
+                data=None, snapshot=None, frequency=result.frequency and result.frequency.saved()
+            )
         return result
 
     def strip(self, result: Any, item: Any) -> Any:

@@ -153,7 +153,7 @@ def _each(
 
 @click.command("fit")
 @model_arguments_but_hold
-@hold_option(*dict.fromkeys([*CHOICES["hold"], "bandlimited"]))
+@hold_option(*CHOICES["hold"])
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @file_options
 @_fit_options

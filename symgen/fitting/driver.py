@@ -1,6 +1,5 @@
 """One fit, from records and options to an Estimate."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from symgen.errors import DataError, FitError, IdentifiabilityError
+from symgen.fitting.given import hints_of
 from symgen.fitting.optimum import may_be_stationary, optimum, policy_for
 from symgen.fitting.options import Options
+from symgen.fitting.result import estimate_of, undefined, unfinished
 from symgen.inference import outliers, snapshot
+from symgen.inference.colour import coloured_spread
 from symgen.inference.covariance import Errors, errors_of, no_errors, on_bounds
-from symgen.inference.diagnostics import runaway
 from symgen.inference.estimate import Estimate, unknowns
+from symgen.inference.scores import ipi_spread
 from symgen.initialise import checks, choices
 from symgen.initialise.choices import Optimum
 from symgen.initialise.conventions import conventional
@@ -49,11 +51,14 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: 
     if not best.converged:
         raise _failure(best, options, fitted_lead)
     best, notes = conventional(
-        best, policy.solver(objective), partial(policy.hints, objective), bool(verdict)
+        best,
+        policy.solver(objective),
+        partial(hints_of, kernel, objective.parameters, options),
+        bool(verdict),
     )
     if any(best.active):
         best = on_bounds(best, policy.tol)
-    result = _result(best, errors_of(best), options, fitted_lead, notes)
+    result = _result(best, _errors(best), options, fitted_lead, notes)
     if math.isinf(result.loglike):
         words = 'IPI ended at a model too ill-conditioned to have a likelihood; try criterion="ml" or a lower order'
         raise FitError(words, dict(zip(objective.parameters.names, best.theta.tolist())))
@@ -120,20 +125,24 @@ def _informative(objective: TimeObjective) -> TimeObjective:
     return objective
 
 
+def _errors(best: Optimum) -> Errors:
+    """IPI's Hessian alone misleads, so it has a sandwich."""
+    objective, point, spread = best.objective, best.point, None
+    if objective.windows:
+        spread = ipi_spread(objective, point) if (spread := point.spread) is None else spread
+    return errors_of(best, spread, coloured_spread(objective, point))
+
+
 def _result(best: Optimum, errors: Errors, options: Options, lead: float, notes: tuple[str, ...]) -> Estimate:
     objective, point = best.objective, best.point
     kernel, records, loglike = objective.kernel, objective.runs.records, point.loglike
     if math.isnan(loglike):
         loglike = -objective.but(windows=None)(point.theta, False).value
-    settings = {name: getattr(options, name) for name in ("fixed", "bounds", "offset", "horizon", "windows")}
-    return Estimate(
-        kernel=kernel,
-        theta=point.theta.copy(),
-        params=errors.params,
-        stderr=errors.stderr,
-        names=objective.parameters.free_names.copy(),
-        cov=errors.cov,
-        on_bound=errors.on_bound,
+    return estimate_of(
+        best,
+        errors,
+        options,
+        (*notes, LEFT_OUT.format(lead)) if lead else notes,
         loglike=loglike,
         criterion="ipi" if objective.windows else "ml",
         start_mode=objective.initial,
@@ -141,13 +150,6 @@ def _result(best: Optimum, errors: Errors, options: Options, lead: float, notes:
         holds={u.name: "foh" if linear else "zoh" for u, linear in zip(kernel.spec.inputs, objective.linear)},
         dt=objective.dt,
         samples=sum(map(len, records)),
-        observations=int(point.count),
-        outcome=best.outcome,
-        evaluations=objective.meter.evaluations,
-        history=best.history,
-        settings=copy.deepcopy(settings) if options.fixed or options.bounds else settings,
-        notes=(*notes, *[LEFT_OUT.format(lead)] * bool(lead), *errors.notes),
-        combinations=errors.combinations,
         lead=lead,
         data=tuple(records),
         snapshot=snapshot.take(objective.runs, lead, choices.longest_delay(best), point.loudest),
@@ -155,12 +157,11 @@ def _result(best: Optimum, errors: Errors, options: Options, lead: float, notes:
 
 
 def _failure(best: Optimum, options: Options, lead: float = 0.0) -> FitError:
-    last = dict(zip(best.objective.parameters.names, best.theta.tolist()))
-    if best.point.status:
-        return FitError(f"the fit did not converge: {best.outcome.value}; {best.point.reason}", last)
-    fit = _result(best, no_errors(best), options, lead, ())
-    cure = "try another start or a simpler model." + runaway(fit)
-    return FitError(f"the fit did not converge: {best.outcome.value}; {cure}".rstrip("."), last, fit)
+    return (
+        undefined(best)
+        if best.point.status
+        else unfinished(_result(best, no_errors(best), options, lead, ()))
+    )
 
 
 class Trial(NamedTuple):

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.errors import SpecError
+from symgen.fitting.given import confirms, given_start, hints_of, tolerance
 from symgen.fitting.options import Options
 from symgen.initialise import choices, thresholds
 from symgen.initialise.choices import Optimum, Solver
 from symgen.initialise.search import Search, Verdict
 from symgen.initialise.thresholds import STAGE_RATIO
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
-from symgen.objectives.parameters import known_names
 from symgen.objectives.time_domain import TimeObjective
-from symgen.spec.schema import number
 
 
 def may_be_stationary(kernel: Kernel, options: Options) -> bool:
@@ -40,16 +38,6 @@ class Policy(NamedTuple):
         steps = thresholds.TRIAL_STEPS if self.comparing else self.options.max_iter
         return Solver(tol, steps, self.options.optimizer)
 
-    def hints(self, objective: TimeObjective) -> np.ndarray | None:
-        """The starts of the free parameters and the derived quantities, NaN where there is none; or None."""
-        kernel, parameters, start = objective.kernel, objective.parameters, self.options.start or {}
-        hints = [math.nan] * len(kernel.names)
-        for index in parameters.moving:
-            hints[index] = float(start.get(kernel.names[index], parameters.theta[index]))
-        for name in kernel.derived_names:
-            hints.append(number(start[name], f"the start of {name}") if name in start else math.nan)
-        return None if all(map(math.isnan, hints)) else np.array(hints)
-
 
 class Found(NamedTuple):
     best: Optimum
@@ -59,19 +47,10 @@ class Found(NamedTuple):
 def policy_for(
     objective: TimeObjective, options: Options, comparing: bool = False, rival: np.ndarray | None = None
 ) -> Policy:
-    kernel, parameters, box = objective.kernel, objective.parameters, objective.box
-    values, count = parameters.theta.tolist(), len(kernel.names)
-    means = [mean for row in objective.runs.means for mean in row]
-    start = known_names(options.start or {}, parameters.names + kernel.derived_names, "start")
-    for index, name, low, high in zip(
-        box.free, parameters.free_names, box.lower.tolist(), box.upper.tolist()
-    ):
-        if name in start:
-            value = values[index] = number(start[name], f"the start of {name}")
-            if not low <= value <= high or math.isinf(value):
-                raise SpecError(f"the start of {name}, {value:g}, is outside its bounds ({low:g}, {high:g})")
-        elif index >= count or not math.isnan(values[index]):
-            values[index] = min(max(means[index - count] if index >= count else values[index], low), high)
+    kernel, box = objective.kernel, objective.box
+    values = given_start(
+        kernel, objective.parameters, options, [mean for row in objective.runs.means for mean in row]
+    )
     stationary = may_be_stationary(kernel, options)
     own_setting = len(kernel.spec.outputs) == 1 and not objective.linear and objective.runs.regular
     ipi = (
@@ -79,7 +58,7 @@ def policy_for(
         if options.criterion
         else own_setting and stationary and box.scale is not None
     )
-    tol = options.tol or min(max(1e-9 * sum(objective.runs.counts), 1e-6), 1e-3)
+    tol = tolerance(options, sum(objective.runs.counts))
     return Policy(
         options, np.array(values), not math.isnan(sum(values)), stationary, ipi, tol, comparing, rival
     )
@@ -116,29 +95,18 @@ def _by_ipi(objective: TimeObjective, policy: Policy, theta: np.ndarray, undecid
     return solve(best.objective.but(initial=initial), likely.theta)
 
 
-def _confirms(given: Optimum, start: np.ndarray) -> bool:
-    """Whether a fit from a full start ended near it, noise levels and offsets aside."""
-    box, ends, starts = given.objective.box, given.theta.tolist(), start.tolist()
-    levels, factor = (box.power if box.scale is None else box.scale).tolist(), thresholds.NEAR_START
-    for k, index in enumerate(given.objective.parameters.moving):
-        near = starts[index] and 1 / factor < ends[index] / starts[index] < factor
-        if not (near or (levels[k] == 1 and box.lower[k] >= 0)):
-            return False
-    return given.converged
-
-
 def _from_the_start(objective: TimeObjective, policy: Policy) -> Found:
     """The user's start if it is complete and holds up, and otherwise a search. `objective` is a likelihood."""
     kernel, hold, finish = objective.kernel, policy.options.hold, _by_ipi if policy.ipi else _by_likelihood
     undecided, reached = choices.open_holds(kernel, objective.runs.records[0], hold), policy.rival
     if policy.guided:
         given = finish(objective, policy, policy.start, undecided)
-        if policy.options.max_iter or _confirms(given, policy.start):
+        if policy.options.max_iter or confirms(given, policy.start):
             return Found(given, None)
         objective = objective.but(linear=given.objective.linear)
         reached = given.theta if given.converged else reached
     search = Search(objective, policy.start, undecided, thresholds.TRIAL_EFFORT if policy.comparing else 1.0)
-    verdict = search.run(policy.hints(objective), reached)
+    verdict = search.run(hints_of(kernel, objective.parameters, policy.options), reached)
     best, solve = search.best, policy.solver(objective)
     if verdict.patience and {*(inputs := choices.revisable_holds(kernel, hold))} - {*undecided}:
         # An input that moves in steps is taken as held, unless the data clearly say otherwise.

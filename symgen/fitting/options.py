@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from symgen.errors import SpecError, suggest
+from symgen.mdb.frequency import Bands, bands
 from symgen.objectives.time_domain import MAX_HORIZON
 from symgen.spec.inline import whole
 from symgen.spec.schema import HOLDS, number
@@ -14,7 +15,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "optimizer": ("gauss-newton", "newton", "gradient"),
     "initial": ("auto", "stationary", "estimate"),
     "windows": ("sliding", "blocks"),
-    "hold": HOLDS,
+    "hold": (*HOLDS, "bandlimited"),
     "loss": ("squared", "robust"),
 }
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -36,6 +37,7 @@ class Options(NamedTuple):
     threads: int = CORES
     progress: Callable[[float], object] | None = None  # called with the criterion after each pass
     loss: str = "squared"  # "robust" leaves out outliers
+    band: Bands | None = None
 
 
 _DEFAULTS = Options._field_defaults
@@ -43,7 +45,7 @@ _DEFAULTS = Options._field_defaults
 
 def checked(given: dict[str, Any]) -> Options:
     """Options from a user's keywords, where None asks for the default."""
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for name, value in given.items():
         if value is _DEFAULTS.get(name, given) or (value is None and name in _DEFAULTS):
             continue
@@ -55,7 +57,7 @@ def checked(given: dict[str, Any]) -> Options:
             value = whole(value, name, 1, MAX_HORIZON if name == "horizon" else 10**9)
         if name == "tol" and not number(value, name) > 0:
             raise SpecError(f"tol is a gain in nats and must be positive, not {value!r}")
-        chosen[name] = value
+        chosen[name] = bands(value) if name == "band" else value
     options = Options(**chosen)
     if options.horizon or options.windows != "sliding":
         if options.criterion == "ml":

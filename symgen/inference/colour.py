@@ -40,13 +40,22 @@ def _in_time(x: np.ndarray, limit: float) -> bool:
 
 
 def _coloured(objective: TimeObjective, point: Point, limit: float) -> bool:
-    """Whether a sample of the residuals shows correlation in time or between outputs."""
+    """Whether a sample of the residuals is correlated."""
     runs = objective.runs
     spans = sampling.spans_for(objective, point, min(max(PRETEST, runs.longest // SHARE), LONGEST))
     parts = objective.within(spans).residuals(point.theta)
     residuals = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return (
+        _in_time(residuals[:, 0], limit)
+        if runs.regular and residuals.shape[1] == 1
+        else correlated(residuals, limit)
+    )
+
+
+def correlated(residuals: np.ndarray, limit: float) -> bool:
+    """Whether columns of residuals, with NaN for the missing, show correlation along or between them."""
     if (outputs := residuals.shape[1]) == 1:
-        return _in_time(residuals[:, 0] if runs.regular else residuals[np.isfinite(residuals)], limit)
+        return _in_time(residuals[np.isfinite(residuals)], limit)
     limit, filled = math.sqrt(limit**2 + 2 * math.log(outputs)), np.nan_to_num(residuals)
     products, chance = np.triu(filled.T @ filled, 1), (filled**2).T @ filled**2
     columns = (column[np.isfinite(column)] for column in residuals.T)
@@ -183,12 +192,33 @@ def _reweighted(windows: list[Scores], loudest: int, wanted: float) -> list[Scor
     return [w._replace(residuals=w.residuals * factor) if k == loudest else w for k, w in enumerate(windows)]
 
 
+def spread_of(
+    windows: list[Scores], entries: int, fewest: int = FEWEST
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The gradient's covariance; each output's sum of squared correlations; and any spectrum's peak over its mean."""
+    spread, worst = np.zeros((entries, entries)), 0.0
+    growth, counts = np.zeros((2, windows[0].residuals.shape[1]))
+    for pool in _pools(windows):
+        if (count := pool.filled.sum()) >= fewest:
+            own, spectrum = _spread(pool)
+            spectrum /= spectrum.mean(axis=0) + 1e-300
+            growth[list(pool.outputs)] += count * (spectrum**2).mean(axis=0)
+            counts[list(pool.outputs)] += count
+            worst = max(worst, spectrum.max())
+        else:
+            deviation = np.sqrt((pool.columns[..., :1] ** 2).sum(axis=(0, 1)) / count)
+            weighted = (pool.columns[..., 1 : 1 + len(pool.entries)] * deviation).reshape(
+                -1, len(pool.entries)
+            )
+            own = weighted.T @ weighted
+        spread[np.ix_(pool.entries, pool.entries)] += own
+    return spread, growth / np.maximum(counts, 1), worst
+
+
 def _from_sample(objective: TimeObjective, point: Point, length: int) -> tuple[np.ndarray | None, float]:
     """The gradient's covariance, unless the data are too few, and the spectrum's peak over its mean."""
     sample, ipi = sampling.sample_of(objective, point, length), objective.windows
-    spread, white = np.zeros((2, *sample.information.shape))
-    growth, counts = np.zeros((2, len(objective.kernel.spec.outputs)))
-    windows, worst = list(sampling.scores(sample.objective, point.theta)), 0.0
+    windows, white = list(sampling.scores(sample.objective, point.theta)), np.zeros(sample.information.shape)
     for window in windows:
         white[np.ix_(window.entries, window.entries)] += np.tensordot(
             window.slopes, window.slopes, ([0, 1], [0, 1])
@@ -202,26 +232,13 @@ def _from_sample(objective: TimeObjective, point: Point, length: int) -> tuple[n
         windows = [_by_sample(window, ipi.horizons, ipi.blocks) for window in windows]
     elif sample.loudest is not None:
         windows = _reweighted(windows, sample.loudest, point.squares * sample.values / point.count)
-    for pool in _pools(windows):
-        if (count := pool.filled.sum()) >= FEWEST:
-            own, spectrum = _spread(pool)
-            spectrum /= spectrum.mean(axis=0) + 1e-300
-            growth[list(pool.outputs)] += count * (spectrum**2).mean(axis=0)
-            counts[list(pool.outputs)] += count
-            worst = max(worst, spectrum.max())
-        else:
-            deviation = np.sqrt((pool.columns[..., :1] ** 2).sum(axis=(0, 1)) / count)
-            weighted = (pool.columns[..., 1 : 1 + len(pool.entries)] * deviation).reshape(
-                -1, len(pool.entries)
-            )
-            own = weighted.T @ weighted
-        spread[np.ix_(pool.entries, pool.entries)] += own
-    if not counts.any():
+    spread, growth, worst = spread_of(windows, len(white))
+    if not worst:
         return None, 0
     result = sample.information + spread * weight**2 - white * weight
     # An entry with no slopes is a noise level, whose scatter grows with the sum of the squared correlations.
     variances = objective.kernel.continuous(point.theta, objective.dt, derivatives=True).R[1:]
-    factors, growth = np.ones(len(result)), growth / np.maximum(counts, 1)
+    factors = np.ones(len(result))
     for k, index in enumerate(objective.parameters.moving):
         if white[k, k] == 0:
             factors[k] = math.sqrt(growth[variances[index] != 0].max(initial=1))

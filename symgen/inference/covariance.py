@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.inference.colour import coloured_spread
 from symgen.inference.ridges import WEAK, combinations, ridges_of
-from symgen.inference.scores import ipi_spread
 from symgen.kernel.quadratic import INERT, LOOSE, LOWER, UPPER, Point, Region
-from symgen.objectives.time_domain import TimeObjective
+from symgen.objectives.objective import Fitted, Likelihood
 from symgen.optimise.trust_region import Descent, Outcome
 from symgen.spec.identifiability import listed
 
@@ -30,7 +28,7 @@ class Errors(NamedTuple):
     notes: tuple[str, ...]
 
 
-def on_bounds(best: Descent[TimeObjective], tol: float) -> Descent[TimeObjective]:
+def on_bounds(best: Descent[Fitted], tol: float) -> Descent[Fitted]:
     """Put what a bound holds back exactly on it, if the model is defined there."""
     box, theta, active = best.objective.box, best.theta.copy(), list(best.active)
     for k, (index, side) in enumerate(zip(box.free, active)):
@@ -47,7 +45,7 @@ def on_bounds(best: Descent[TimeObjective], tol: float) -> Descent[TimeObjective
     return best._replace(active=tuple(active))
 
 
-def _sides(best: Descent[TimeObjective]) -> list[int]:
+def _sides(best: Descent[Fitted]) -> list[int]:
     """The bound that each free entry is on, correcting the optimiser's view.
 
     Along a flat direction, a bound may stop a step from far away, or end a ridge. And only the square of a noise
@@ -96,7 +94,7 @@ def _colour_note(white: np.ndarray, coloured: np.ndarray) -> tuple[str, ...]:
     )
 
 
-def quantities(objective: TimeObjective, theta: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
+def quantities(objective: Likelihood, theta: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
     """All values by name, and the derived quantities' slopes by the free parameters, a row for each."""
     kernel, parameters = objective.kernel, objective.parameters
     params = dict(zip(parameters.names, theta.tolist()))
@@ -106,14 +104,12 @@ def quantities(objective: TimeObjective, theta: np.ndarray) -> tuple[dict[str, f
     return params | dict(zip(kernel.derived_names, derived[0].tolist())), derived[1:][parameters.moving].T
 
 
-def errors_of(best: Descent[TimeObjective]) -> Errors:
-    """IPI's covariance is the sandwich, as its Hessian alone misleads; so is any under coloured residuals."""
+def errors_of(best: Descent[Fitted], spread: np.ndarray | None, coloured: np.ndarray | None) -> Errors:
+    """The covariance is a sandwich if the gradient's `spread` is not the information, or residuals are `coloured`."""
     objective, point = best.objective, best.point
     notes: tuple[str, ...] = ()
     names, shared = objective.parameters.free_names, objective.parameters.shared
-    region, spread, ridges = Region(objective.box), None, None
-    if objective.windows:
-        spread = ipi_spread(objective, point) if (spread := point.spread) is None else spread
+    region, ridges = Region(objective.box), None
     held = sides = _sides(best)
     if any(sides):
         held = _held(region, point, sides, objective.box.power == 2, spread)
@@ -130,7 +126,7 @@ def errors_of(best: Descent[TimeObjective]) -> Errors:
     # Curvature that only the Hessian has counts in the gradient's spread as well.
     extra = inverse - _sandwich(inverse, point.information) if ridges and ridges.curved.any() else 0.0
     cov = inverse if spread is None else _sandwich(inverse, spread) + extra
-    if (coloured := coloured_spread(objective, point)) is not None:
+    if coloured is not None:
         white, cov = cov, _sandwich(inverse, coloured) + extra
         notes += _colour_note(white, cov)
 
@@ -160,7 +156,7 @@ def errors_of(best: Descent[TimeObjective]) -> Errors:
     return Errors(params, stderr, cov, on_bound, determined, notes)
 
 
-def no_errors(best: Descent[TimeObjective]) -> Errors:
+def no_errors(best: Descent[Fitted]) -> Errors:
     """For a point that is no optimum."""
     params, _ = quantities(best.objective, best.theta)
     names = best.objective.parameters.free_names

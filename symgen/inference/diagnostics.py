@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symgen.inference import line_checks
 from symgen.inference.estimate import Estimate
 from symgen.inference.snapshot import Excerpt
+from symgen.inference.swept import Lines
 from symgen.lti.series import critical, lagged, robust_scale, whitened
 from symgen.objectives.replay import Replay
 from symgen.spec.identifiability import listed
@@ -52,14 +54,14 @@ class _Series(NamedTuple):
 
 
 def _series(replays: Sequence[Replay]) -> _Series:
-    parts = []
+    pieces = []
     for replay in replays:
         record = replay.record
         inputs = np.empty((len(record), 0)) if record.u is None else record.u - record.u.mean(0, dtype=float)
         steps = np.zeros(len(record) - 1) if record.times is None else np.diff(record.times)
         joined = np.append(False, steps < 1.5 * record.dt) & (np.arange(len(record)) > SETTLING)
-        parts.append((replay.residuals(), inputs, joined))
-    return _Series(*map(np.concatenate, zip(*parts)))
+        pieces.append((replay.residuals(), inputs, joined))
+    return _Series(*map(np.concatenate, zip(*pieces)))
 
 
 def _unit(x: np.ndarray) -> np.ndarray:
@@ -80,7 +82,7 @@ def correlations(replays: Sequence[Replay], lags: int = 25) -> Correlations:
     return Correlations(np.arange(lags + 1), auto, np.arange(-lags, lags + 1), cross, bound)
 
 
-def _colour(x: np.ndarray, chance: float) -> str | None:
+def _colour(x: np.ndarray, chance: float, what: str = "samples") -> str | None:
     """The evidence that x is not white: Ljung and Box's test, then lag 1 of ever longer block sums."""
     count, x = len(x), _unit(x)
     lags = np.arange(1, min(20, count // 5) + 1)
@@ -98,7 +100,7 @@ def _colour(x: np.ndarray, chance: float) -> str | None:
     for scale in range(1, scales):
         x = _unit(x[:-1:2] + x[1::2])
         if abs(slow := x[1:] @ x[:-1]) * math.sqrt(len(x)) > single:
-            return f"their means over {1 << scale} samples have a correlation of {slow:.2g} with the next"
+            return f"their means over {1 << scale} {what} have a correlation of {slow:.2g} with the next"
     return None
 
 
@@ -215,6 +217,38 @@ def _of_residuals(estimate: Estimate, excerpts: Sequence[Excerpt]) -> Iterator[D
             yield from _against_input(fresh, u, (name, source), chance / first.inputs, modelled, not evidence)
 
 
+def _of_lines(lines: Lines) -> Iterator[Diagnostic]:
+    """The residuals of a fit by frequency."""
+    chance, cure = (
+        CHANCE / len(lines.names),
+        "Add what the model lacks there, or leave that part out with band=.",
+    )
+    uneven, wild = [], []
+    for name, measured, model, residuals in zip(lines.names, *(part.T for part in lines[2:])):
+        seen = ~np.isnan(residuals)
+        if seen.sum() < FEWEST // 2 or np.allclose(measured[seen], model[seen], 1e-9, 0):
+            continue
+        f, residuals = lines.f[seen], residuals[seen]
+        if evidence := _colour(line_checks.parts(residuals[:, None]).T.ravel(), chance, "points"):
+            width = max(len(f) // 32, 2)
+            sums = abs(np.add.reduceat(residuals, np.arange(0, len(f), width)))
+            place = f[min(int(sums.argmax()) * width + width // 2, len(f) - 1)]
+            uneven.append((sums.max(), name, f"{evidence}. The misfit is worst near f = {place:.4g}"))
+        if (outlying := line_checks.wild(residuals))[0].any() and not evidence:
+            size = outlying[1]
+            wild.append(
+                (size.max(), name, f"{outlying[0].sum()} in all, the worst at f = {f[size.argmax()]:.6g}")
+            )
+    for code, found, words, advice in (
+        ("not_white", uneven, "are correlated from one frequency to the next", cure),
+        ("outliers", wild, "have outliers", 'Leave them out with band=, or fit with loss="robust".'),
+    ):
+        if found:
+            _, name, evidence = max(found)
+            others = f" (and {len(found) - 1} more)" * (len(found) > 1)
+            yield Diagnostic(code, f"The residuals of {name}{others} {words}: {evidence}. {advice}")
+
+
 def _text(root: complex) -> str:
     return f"{root.real:.4g}" + (f" ± {abs(root.imag):.4g}j" if root.imag else "")
 
@@ -236,7 +270,7 @@ def _estimated(estimate: Estimate, pole: complex) -> bool:
 
 
 def _of_poles(estimate: Estimate) -> Iterator[Diagnostic]:
-    nyquist, duration, roots = math.pi / estimate.dt, 0.0, estimate.zeros
+    nyquist, duration = math.pi / estimate.dt, 0.0
     for record in estimate.data or ():
         duration = max(duration, len(record) * record.dt if record.times is None else record.times[-1])
         step = record.dt
@@ -244,7 +278,6 @@ def _of_poles(estimate: Estimate) -> Iterator[Diagnostic]:
             steps = np.diff(record.times[:10_000])
             step = float(np.sort(steps[steps > 0])[np.count_nonzero(steps) // 10]) if steps.any() else step
         nyquist = max(nyquist, math.pi / step)
-    own = estimate.poles if len(roots) else roots
     for pole in (pole for pole in dict.fromkeys(_all_poles(estimate).tolist()) if pole.imag >= 0):
         if abs(pole) > NEAR_NYQUIST * nyquist and _estimated(estimate, pole):
             yield Diagnostic(
@@ -258,8 +291,13 @@ def _of_poles(estimate: Estimate) -> Iterator[Diagnostic]:
                 f"The pole at {_text(pole)} is slower than the record, which lasts "
                 f"{abs(pole) * duration:.2g} of its time constant. Record for longer, or use an integrator.",
             )
+
+
+def _cancellations(estimate: Estimate) -> Iterator[Diagnostic]:
+    roots = estimate.zeros
+    for pole in dict.fromkeys(estimate.poles.tolist()) if len(roots) else ():
         distances = np.abs(roots - pole)
-        if pole in own and distances.min() < CANCELLING * abs(pole.real) and _estimated(estimate, pole):
+        if pole.imag >= 0 and distances.min() < CANCELLING * abs(pole.real) and _estimated(estimate, pole):
             yield Diagnostic(
                 "cancellation",
                 f"The pole at {_text(pole)} nearly cancels the zero at {_text(roots[distances.argmin()])}, "
@@ -269,7 +307,7 @@ def _of_poles(estimate: Estimate) -> Iterator[Diagnostic]:
 
 def runaway(estimate: Estimate) -> str:
     """A sentence, if a pole has left the range that the samples show."""
-    if (fastest := abs(_all_poles(estimate)).max(initial=0)) * estimate.dt < UNSEEN:
+    if estimate.frequency or (fastest := abs(_all_poles(estimate)).max(initial=0)) * estimate.dt < UNSEEN:
         return ""
     return f" A pole of size {fastest:.3g} is too fast for these samples to show, so a lower order may do."
 
@@ -295,5 +333,8 @@ def _of_optimum(estimate: Estimate) -> Iterator[Diagnostic]:
 
 def diagnose(estimate: Estimate) -> list[Diagnostic]:
     """What speaks against the fit. If it holds no data, only the checks that need none are made."""
+    if swept := estimate.frequency:
+        found = [*_of_optimum(estimate), *(_of_lines(swept.lines()) if swept.lines else ())]
+        return found if estimate.kernel.facts.obstacle else [*found, *_cancellations(estimate)]
     residuals = _of_residuals(estimate, estimate.snapshot.excerpts) if estimate.snapshot else ()
-    return [*_of_optimum(estimate), *residuals, *_of_poles(estimate)]
+    return [*_of_optimum(estimate), *residuals, *_of_poles(estimate), *_cancellations(estimate)]

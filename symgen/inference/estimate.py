@@ -1,15 +1,16 @@
 """What a fit hands over, and the fitted model's roots, response and spectrum."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from symgen.errors import DataError
 from symgen.inference.snapshot import Snapshot
+from symgen.inference.swept import Swept
 from symgen.kernel.kernel import STATIONARY, Kernel, StateSpace
 from symgen.lti import response
 from symgen.lti.series import deviations
@@ -49,9 +50,9 @@ class Estimate:
     notes: tuple[str, ...] = ()  # what estimation found that a reader should know
     # What the data determine of the parameters on a ridge: a value and its error, by formula.
     combinations: dict[str, tuple[float, float]] = field(default_factory=dict)
-    lead: float = (
-        0.0  # outputs in so much time at each run's start were left out, as earlier inputs cause them
-    )
+    # Outputs in so much time at each run's start were left out, as earlier inputs cause them.
+    lead: float = 0.0
+    frequency: Swept | None = None  # None for a fit in time
     data: tuple[Record, ...] | None = None
     snapshot: Snapshot | None = None
     # From `identify`, a row for each structure tried: poles, zeros, delay, disturbance, loglike, bic, chosen, error
@@ -86,6 +87,8 @@ class Estimate:
 
     @property
     def unknowns(self) -> int:
+        if self.frequency:
+            return len(self.names) + self.frequency.nuisance
         return unknowns(self.kernel, len(self.names), self.start_mode, len(self.offsets))
 
     @property
@@ -116,7 +119,10 @@ class Estimate:
     @cached_property
     def state_space(self) -> StateSpace:
         """The continuous model, with derivatives by the free parameters."""
-        return StateSpace(*(a[self._layers] for a in self.kernel.continuous(self.theta, self.dt, True)))
+        model = (self.kernel.spectral if self.frequency else self.kernel).continuous(
+            self.theta, self.dt, True
+        )
+        return StateSpace(*(a[self._layers] for a in model))
 
     @cached_property
     def system(self) -> System:
@@ -141,8 +147,17 @@ class Estimate:
         states = self.kernel.facts.states
         return response.over(f, curve, states * (states + layers * len(self.spec.outputs)))
 
+    def _printed(self, f: Any, curves: Callable[..., np.ndarray], derivatives: bool) -> np.ndarray:
+        """From the frequency kernel."""
+        free = [layer - 1 for layer in self._layers[1:]] * derivatives
+        return response.over(
+            f, lambda s: np.moveaxis(curves(self.theta, s.imag / math.tau, free), -1, 0), 1 + len(free)
+        )
+
     def response_curves(self, f: Any, derivatives: bool = True) -> np.ndarray:
         """The response and, along the same last axis, its derivatives by the free parameters."""
+        if self.kernel.facts.obstacle and self.spec.inputs:
+            return self._printed(f, self.kernel.spectral.response, derivatives)
         *matrices, delays = (part[: None if derivatives else 1] for part in self.system[:5])
         A, B, C, D = matrices
 
@@ -153,6 +168,8 @@ class Estimate:
 
     def spectrum_curves(self, f: Any, derivatives: bool = True) -> np.ndarray:
         """Likewise for the spectrum."""
+        if self.frequency and not self.frequency.aliased:
+            return self._printed(f, partial(self.kernel.spectral.one_sided, dt=self.dt), derivatives)
         layers, model = self._layers[: None if derivatives else 1], self.state_space
         unit, (E, Q) = state_units(model.F[0]), self.kernel.transition(self.theta, self.dt)
         E, Q = E[layers] * unit / unit[:, None], Q[layers] / unit / unit[:, None]
@@ -169,7 +186,7 @@ class Estimate:
     def spectrum(self, f: Any) -> np.ndarray:
         """The one-sided density of the noise in the sampled output, as scipy.signal.welch estimates it.
 
-        Aliasing and sample noise are included. Several outputs add an axis.
+        Sample noise is included, and aliasing if the fit had it. Several outputs add an axis.
         """
         return self.spectrum_curves(f, False)[..., 0][()]
 

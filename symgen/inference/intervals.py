@@ -13,7 +13,7 @@ from symgen.inference.scores import eigen
 from symgen.kernel.quadratic import Point
 from symgen.lti.series import deviations, student
 from symgen.mdb import Record
-from symgen.objectives.objective import Meter, Objective, Penalised
+from symgen.objectives.objective import Likelihood, Meter, Objective, Penalised
 from symgen.objectives.parameters import ParameterMap, parameter_map
 from symgen.objectives.time_domain import TimeObjective, runs_of
 from symgen.optimise.trust_region import descend
@@ -57,12 +57,16 @@ def _always_positive(quantity: _Quantity) -> bool:
     return True
 
 
-def _quantity(estimate: Estimate, name: str, yerr: bool = False) -> _Quantity:
-    if not isinstance(name, str) or name not in estimate.params:
-        raise SpecError(f"unknown parameter {name!r}; {suggest(name, estimate.params)}")
+def _parameters(estimate: Estimate, yerr: bool = False) -> ParameterMap:
     given = estimate.settings
     fixed, bounds, offset = given.get("fixed"), given.get("bounds"), bool(given.get("offset", True))
-    parameters = parameter_map(estimate.kernel, len(estimate.offsets), fixed, bounds, offset, yerr)
+    return parameter_map(estimate.kernel, len(estimate.offsets), fixed, bounds, offset, yerr)
+
+
+def _quantity(estimate: Estimate, name: str, parameters: ParameterMap | None = None) -> _Quantity:
+    if not isinstance(name, str) or name not in estimate.params:
+        raise SpecError(f"unknown parameter {name!r}; {suggest(name, estimate.params)}")
+    parameters = parameters or _parameters(estimate)
     quantity = _Quantity(estimate, name, parameters, -math.inf, math.inf, 1)
     if name in parameters.free_names:
         k = parameters.free_names.index(name)
@@ -193,7 +197,20 @@ def _records(estimate: Estimate, data: list[Record] | None) -> list[Record]:
     return cleaned(estimate, records) if robust else records
 
 
-def _first_guess(likelihood: TimeObjective, quantity: _Quantity, point: Point) -> tuple[float, float]:
+def _likelihood(estimate: Estimate, data: list[Record] | None) -> Likelihood:
+    if estimate.frequency:
+        if not estimate.frequency.objective:
+            raise DataError("this fit holds no data: pass data=, the measurement that was fitted")
+        return estimate.frequency.objective
+    records, linear = _records(estimate, data), tuple(hold == "foh" for hold in estimate.holds.values())
+    parameters = _parameters(estimate, any(record.yerr is not None for record in records))
+    runs = runs_of(estimate.kernel, records, estimate.lead)
+    return TimeObjective(
+        estimate.kernel, runs, parameters, linear, Meter(), estimate.start_mode, rounded=True
+    )
+
+
+def _first_guess(likelihood: Objective, quantity: _Quantity, point: Point) -> tuple[float, float]:
     """The quantity's rough error, and the factor by which a coloured disturbance raises it."""
     value, slope = quantity.at(point.theta)
     slope = np.nan_to_num(slope, posinf=0, neginf=0)
@@ -202,6 +219,9 @@ def _first_guess(likelihood: TimeObjective, quantity: _Quantity, point: Point) -
     response = unit * (vectors[:, kept] @ (slope * unit @ vectors[:, kept] / values[kept]))
     if not (variance := slope @ response) > 0:
         return abs(value) or 1.0, 1.0
+    if not isinstance(likelihood, TimeObjective):
+        ratio = quantity.estimate.stderr[quantity.name] / math.sqrt(variance)
+        return math.sqrt(variance), ratio if 1 < ratio < math.inf else 1.0
     spread = coloured_spread(likelihood, point)
     return math.sqrt(variance), 1.0 if spread is None else math.sqrt(response @ spread @ response / variance)
 
@@ -214,17 +234,10 @@ def profile(
     An end is the bound, or infinite, where the data do not limit the quantity. Under a coloured disturbance
     the test is widened as the standard error is. `data` is for a fit that no longer holds its records.
     """
-    records, width = _records(estimate, data), _deviations(estimate, level)
-    quantity = _quantity(estimate, name, any(record.yerr is not None for record in records))
+    likelihood, width = _likelihood(estimate, data), _deviations(estimate, level)
+    quantity = _quantity(estimate, name, likelihood.parameters)
     if estimate.stderr[name] == 0:
         return estimate.params[name], estimate.params[name]
-    runs, linear = (
-        runs_of(estimate.kernel, records, estimate.lead),
-        tuple(h == "foh" for h in estimate.holds.values()),
-    )
-    likelihood = TimeObjective(
-        estimate.kernel, runs, quantity.parameters, linear, Meter(), estimate.start_mode, rounded=True
-    )
     best = descend(likelihood, likelihood(estimate.theta), TOLERANCE)
     if not best.converged:
         raise FitError(f"the likelihood has no maximum near this fit: {best.outcome.value}")

@@ -10,15 +10,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from symgen.initialise.choices import Optimum, Solver
+from symgen.initialise import formula
 from symgen.initialise.probes import PROBES, generic_point, probed
 from symgen.kernel.kernel import Kernel, StateSpace
 from symgen.kernel.quadratic import Box
 from symgen.lti.response import noise_paths
 from symgen.lti.system import invariant_zeros, reaches
-from symgen.objectives.objective import LeastSquares
+from symgen.objectives.objective import Fitted, LeastSquares
 from symgen.objectives.parameters import ParameterMap
-from symgen.optimise.trust_region import descend
+from symgen.optimise.trust_region import Descent, descend
 
 NOTE = (
     "The output alone shows neither the sign of the gain nor the side of a zero: the signs and the "
@@ -50,9 +50,11 @@ class Symmetries:
         self.kernel, self.free = kernel, parameters.moving
         self.bounds = dict(zip(self.free, zip(parameters.box.lower.tolist(), parameters.box.upper.tolist())))
         self.signed = [k for k, (low, high) in self.bounds.items() if low < 0 < high]
-        self.point = generic_point(kernel, parameters)
+        self.point, self._parameters = generic_point(kernel, parameters), parameters
 
     def _shown(self, theta: np.ndarray) -> np.ndarray:
+        if self.kernel.facts.obstacle:
+            return formula.curves(self.kernel, theta, formula.PROBES, 1.0, [])
         model = self.kernel.continuous(theta, 1.0)
         G, noise = probed(self.kernel, model)
         G = G * np.exp(-PROBES[:, None, None] * model.delays)
@@ -73,9 +75,11 @@ class Symmetries:
     @cached_property
     def signs(self) -> list[list[int]]:
         """Groups of parameters that can change sign together: single ones, or the gains on one noise."""
-        if not self.signed or not self.kernel.facts.noises:
+        if not self.signed or not (self.kernel.facts.noises or self.kernel.facts.obstacle):
             return []
         groups = [[k] for k in self.signed if self._holds(self._changed([k], -1))]
+        if self.kernel.facts.obstacle:
+            return groups
         paths, F = self._paths(self.point), self.kernel.continuous(self.point, 1.0, True).F
         gains: dict[bytes, list[int]] = {}
         for k in self.signed:
@@ -87,24 +91,33 @@ class Symmetries:
     @cached_property
     def sections(self) -> np.ndarray:
         """A row of parameters for each interchangeable section. Their names differ in their first number."""
-        noise = np.count_nonzero(self.kernel.continuous(self.point, 1.0, True).R[1:], axis=1)
+        levels = {noise.level for noise in self.kernel.spec.noises if noise.kind == "variance"}
         numbered: dict[int, dict[tuple[str, str], int]] = {}
         for k in self.free:
-            if (match := _NUMBERED.fullmatch(self.kernel.names[k])) and not noise[k]:
+            if (match := _NUMBERED.fullmatch(self.kernel.names[k])) and match[0] not in levels:
                 numbered.setdefault(int(match[2]), {})[match[1], match[3]] = k
-        rows: list[list[int]] = []
         members = [numbered[number] for number in sorted(numbered)]
+        rows = max(
+            (self._like_the_first(members[k:]) for k in range(min(len(members), 3))), key=len, default=[]
+        )
+        return np.array(rows if len(rows) > 1 else [], int)
+
+    def _like_the_first(self, members: list[dict[tuple[str, str], int]]) -> list[list[int]]:
+        rows: list[list[int]] = []
         for member in members:
             row = [member[stem] for stem in members[0] if stem in member]
             first, swapped = rows[0] if rows else row, self.point.copy()
             if [self.bounds[k] for k in row] == [self.bounds[k] for k in first]:
                 swapped[first], swapped[row] = self.point[row], self.point[first]
                 rows += [row] * self._holds(swapped)
-        return np.array(rows if len(rows) > 1 else [], int)
+        return rows
 
     @cached_property
     def rates(self) -> np.ndarray:
         """For each parameter of a section, the power of it in the product of the poles."""
+        if self.kernel.facts.obstacle:  # or in the simplest product that is a rate
+            powers = self._parameters.remembered(self.kernel, formula.Formula).dimensions.powers
+            return np.linalg.pinv(powers[self.sections[0]].round(3), 1e-3)[0]
 
         def size(theta: np.ndarray) -> float:
             return float(np.log(abs(np.linalg.eigvals(self.kernel.continuous(theta, 1.0).F)) + 1e-9).sum())
@@ -114,7 +127,7 @@ class Symmetries:
     @cached_property
     def mirrors(self) -> bool:
         """Whether a zero of an output-only family can lie in the right half-plane."""
-        if self.kernel.spec.inputs or len(self.kernel.spec.outputs) > 1:
+        if self.kernel.spec.inputs or len(self.kernel.spec.outputs) > 1 or self.kernel.facts.obstacle:
             return False
         model = self.kernel.continuous(self.point, 1.0)
         paths = [zeros for _, zeros in _zeros(model)] if np.isfinite(model.F).all() else []
@@ -197,8 +210,9 @@ def _arranged(symmetries: Symmetries, theta: np.ndarray, hints: np.ndarray | Non
 
 
 def conventional(
-    best: Optimum, solve: Solver, hints: Callable[[], np.ndarray | None], searched: bool
-) -> tuple[Optimum, tuple[str, ...]]:
+    best: Descent[Fitted], solve: Callable[..., Descent[Fitted]],
+    hints: Callable[[], np.ndarray | None], searched: bool,
+) -> tuple[Descent[Fitted], tuple[str, ...]]:  # fmt: skip
     """The same optimum in conventional form, and any note on that. `searched`: the fit has left its starts."""
     kernel, theta = best.objective.kernel, best.theta
     notes = (NOTE,) if not kernel.spec.inputs and kernel.facts.noises else ()
@@ -206,7 +220,7 @@ def conventional(
         return best, notes
     symmetries = best.objective.parameters.remembered(kernel, Symmetries)
     if symmetries.mirrors:
-        mirrored = minimum_phase(symmetries, theta, best.objective.dt)
+        mirrored = minimum_phase(symmetries, theta, getattr(best.objective, "dt", 1.0))
         theta, notes = (theta, (UNMIRRORED,)) if mirrored is None else (mirrored, notes)
     if not searched and theta is best.theta:
         return best, notes

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symgen.initialise.blackbox import Target
+from symgen.initialise.dimensions import Dimensions
 from symgen.initialise.probes import PROBES, generic_point, probed
 from symgen.initialise.rational import Poles
 from symgen.kernel.kernel import Kernel, StateSpace
@@ -88,26 +89,15 @@ class Family:
 
         moves = STEP * np.eye(count + len(ones))
         slopes = np.nan_to_num([(features(move) - features(-move)) / (2 * STEP) for move in moves]).T
-        left, values, right = np.linalg.svd(slopes[:, :count], full_matrices=len(slopes) < count)
-        rank = int((values > 1e-7 * values[0]).sum())
-        self.powers = -right[:rank].T @ (left[:, :rank].T @ slopes[:, count:] / values[:rank, None])
-        self.symmetries = right[rank:].T
+        self._dimensions = Dimensions(slopes, self.reference, self.fixed)
         # A parameter that is no product of powers, such as a logarithm, has no unit and stays near 1.
         base = features(0 * moves[0])
-        trial = np.concatenate([self.powers[:, 0], ones * (np.arange(len(ones)) == 0)])
+        trial = np.concatenate([self._dimensions.powers[:, 0], ones * (np.arange(len(ones)) == 0)])
         self.dimensional = bool(np.abs(np.nan_to_num(features(trial) - base, nan=9)).max() < 0.1)
-        self._known = np.flatnonzero(np.nan_to_num(self.fixed))
-        self._slide = self.symmetries @ np.linalg.pinv(self.symmetries[self._known], 1e-6)
-        if np.abs(self._slide).max(initial=0) > 100:
-            self._slide = 0 * self._slide
-        self._wanted = np.log(np.abs(self.fixed[self._known] / self.reference[self._known]))
 
     def natural(self, scales: list[float]) -> np.ndarray:
         """The parameters of a model whose poles, outputs and inputs have about these sizes."""
-        shift = self.powers @ np.log(scales)
-        if len(self._known):
-            shift += self._slide @ (self._wanted - shift[self._known])
-        return self.within(self.reference * np.exp(np.minimum(np.maximum(shift, -600), 600)))
+        return self.within(self._dimensions.scaled(self._dimensions.powers @ np.log(scales)))
 
     def within(self, theta: np.ndarray) -> np.ndarray:
         """With the fixed values, and inside the bounds."""

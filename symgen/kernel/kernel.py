@@ -152,8 +152,14 @@ class Kernel:
             raise SpecError(f"no value is given for {', '.join(missing)}")
         return np.array([number(known[name], name) for name in self.names + offsets])
 
+    @property
+    def at_hand(self) -> str:
+        """Of the two parts that both have the continuous model, the one that needs no further compilation."""
+        loaded = self._shared.libraries
+        return "spectral" if self.facts.obstacle or ("spectral" in loaded and "fit" not in loaded) else "fit"
+
     def continuous(
-        self, theta: np.ndarray, dt: float, derivatives: bool = False, part: str = "fit"
+        self, theta: np.ndarray, dt: float, derivatives: bool = False, part: str = ""
     ) -> StateSpace:
         """With `derivatives`, each array gains a first axis: its value, then its derivative by each parameter."""
         if self.facts.obstacle:
@@ -161,7 +167,7 @@ class Kernel:
         n, r, c, w = self.facts.states, len(self.spec.outputs), len(self.facts.channels), self.facts.noises
         shapes: list[tuple[int, ...]] = [(n, n), (n, c), (n, w), (r, n), (r, c), (w,), (r,), (c,)]
         out = np.empty((1 + derivatives * len(self.names), sum(map(math.prod, shapes))))
-        if part == "spectral":
+        if (part := part or self.at_hand) == "spectral":
             call, size = self.library(part).sg_spectral_continuous, self.spectral.workspace_bytes
         else:
             call, size = self.library(part).sg_continuous, self.workspace_bytes
@@ -170,7 +176,7 @@ class Kernel:
 
     def derived(self, theta: np.ndarray) -> np.ndarray:
         """The derived quantities, then in each further row their derivatives by one parameter."""
-        if self.facts.obstacle:
+        if self.at_hand == "spectral":
             return self.spectral.derived(theta)
         out = np.empty((1 + len(self.names), len(self.derived_names)))
         self.library().sg_derived(doubles(theta), len(self.names), doubles(out))

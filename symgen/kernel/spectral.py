@@ -70,6 +70,11 @@ class Spectral:
             ..., 0
         ].real
 
+    def one_sided(self, theta: np.ndarray, f: Any, free: Sequence[int] = (), *, dt: float) -> np.ndarray:
+        """Each output's one-sided density, floor included, (1 + len(free), outputs, frequencies)."""
+        both = self._curves(self.library.sg_density, self.outputs, theta, f, free, (2, 2, 2 * dt))
+        return np.einsum("kjjf->kjf", both).real
+
     def derived(self, theta: np.ndarray) -> np.ndarray:
         """The derived quantities, then in each further row their derivatives by one parameter."""
         count = self.parameters

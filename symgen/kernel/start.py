@@ -31,17 +31,17 @@ class Matcher:
     def __init__(
         self, kernel: Kernel, blocks: list[list[int]], free: list[int], signed: list[bool], bounds: np.ndarray
     ) -> None:
-        ffi, spec, facts, library = build.interface("start"), kernel.spec, kernel.facts, kernel.library()
+        ffi, spec, facts, self._kernel = build.interface("start"), kernel.spec, kernel.facts, kernel
         sampled = [k in facts.sampled for k in range(facts.states)]
         lists = facts.channels, sampled, list(map(len, blocks)), sum(blocks, []), free, signed
         self._kept = kept = [ffi.new("int[]", each) for each in lists] + list(map(doubles, bounds))
         fields = (
-            *(library.sg_continuous, library.sg_derived, len(kernel.names), len(kernel.derived_names)),
+            *(ffi.NULL, ffi.NULL, len(kernel.names), len(kernel.derived_names)),
             *(facts.states, len(spec.outputs), len(spec.inputs), len(facts.channels), facts.noises),
             *(*kept[:2], len(blocks), *kept[2:4], len(free), *kept[4:]),
         )
         self._c = ffi.new("sg_family *", fields)
-        self._bytes = build.common("start").sg_match_bytes(self._c), kernel.workspace_bytes
+        self._bytes = build.common("start").sg_match_bytes(self._c)
 
     def __call__(
         self,
@@ -54,5 +54,14 @@ class Matcher:
         """`curves` are the rest of sg_target. This moves theta, and is False if the model is undefined there."""
         pointers = [doubles(array) for array in (omega, *curves)]
         target = build.interface("start").new("sg_target *", (len(omega), dt, *pointers))
-        memory = scratch(self._bytes[0], "start"), scratch(self._bytes[1])
+        kernel, family = self._kernel, self._c
+        if curves[-1] is None and kernel.at_hand == "spectral":  # only hints need the derived quantities
+            family.continuous, size = (
+                kernel.spectral.library.sg_spectral_continuous,
+                kernel.spectral.workspace_bytes,
+            )
+        else:
+            library, size = kernel.library(), kernel.workspace_bytes
+            family.continuous, family.derived = library.sg_continuous, library.sg_derived
+        memory = scratch(self._bytes, "start"), scratch(size)
         return build.common("start").sg_match(self._c, target, release, doubles(theta), *memory) < math.inf

@@ -169,6 +169,25 @@ def frequency_data(data: Any) -> FrequencyResponse | Spectrum | None:
     return None
 
 
+def joined(data: Any) -> FrequencyResponse | Spectrum | None:
+    """As `frequency_data`, and a list of measurements of one system becomes one with all their points."""
+    if not isinstance(data, list | tuple) or not data or (first := frequency_data(data[0])) is None:
+        return frequency_data(data)
+    sweeps, whole = [first, *map(frequency_data, data[1:])], copy.copy(first)
+    for name in first._BY_FREQUENCY:
+        arrays: list[Any] = [getattr(sweep, name, NotImplemented) for sweep in sweeps]
+        if len({type(a) for a in arrays}) > 1 or len({np.shape(a)[1:] for a in arrays}) > 1:
+            raise DataError(
+                f"measurements that are fitted together must be of one kind, but they differ in {name}"
+            )
+        setattr(whole, name, None if arrays[0] is None else np.concatenate(arrays))
+    if any(sweep and (sweep.units, sweep.time_unit) != (first.units, first.time_unit) for sweep in sweeps):
+        raise DataError("measurements that are fitted together must be in the same units")
+    whole._take(whole.f.argsort(kind="stable"))
+    whole.source = "; ".join(sweep.source for sweep in sweeps if sweep and sweep.source)
+    return whole
+
+
 def network(f: np.ndarray, matrices: np.ndarray, output: str = "b", input: str = "a") -> FrequencyResponse:
     """The parameters of an n-port at frequencies in Hz, with the signals at each port named by a letter."""
     response = FrequencyResponse(f, matrices)

@@ -1,11 +1,13 @@
 """All that the optimiser and the profiles know of a criterion."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from symgen.kernel.kernel import Kernel
 from symgen.kernel.quadratic import Box, Point
+from symgen.objectives.parameters import ParameterMap
 
 
 class Objective(Protocol):
@@ -24,6 +26,22 @@ class Objective(Protocol):
 
     def __call__(self, theta: np.ndarray, rescale: bool = True) -> Point:
         """The value, gradient and information. With `rescale`, the point may have a better noise scale."""
+
+
+class Likelihood(Objective, Protocol):
+    """A criterion of a model's parameters on some data."""
+
+    @property
+    def kernel(self) -> Kernel: ...
+
+    @property
+    def parameters(self) -> ParameterMap: ...
+
+    @property
+    def meter(self) -> "Meter": ...
+
+
+Fitted = TypeVar("Fitted", bound=Likelihood)
 
 
 class LeastSquares(NamedTuple):

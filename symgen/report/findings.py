@@ -9,8 +9,10 @@ import numpy as np
 from symgen.errors import DataError, SpecError
 from symgen.inference.diagnostics import Diagnostic
 from symgen.inference.estimate import Estimate
+from symgen.inference.swept import Lines
 from symgen.kernel.kernel import PREDICTOR
 from symgen.mdb import Record
+from symgen.mdb.frequency import FrequencyResponse, Spectrum
 from symgen.mdb.record import numbered
 from symgen.objectives.replay import Replay
 from symgen.objectives.time_domain import rows_within
@@ -45,7 +47,7 @@ class Findings(NamedTuple):
     diagnostics: list[Diagnostic]
 
 
-def origin(estimate: Estimate, records: Sequence[Record]) -> Origin:
+def origin(estimate: Estimate, records: Sequence[Record | FrequencyResponse | Spectrum]) -> Origin:
     """The records' own names for their columns, or else the model's."""
     spec = estimate.spec
     outputs, inputs = list(spec.outputs), [entry.name for entry in spec.inputs]
@@ -58,7 +60,7 @@ def origin(estimate: Estimate, records: Sequence[Record]) -> Origin:
         inputs if first.input_names == numbered("u", first.inputs) else list(first.input_names),
         dict(first.units),
         first.time_unit,
-        all(record.even for record in records),
+        all(record.even for record in records if isinstance(record, Record)),
     )
 
 
@@ -131,3 +133,11 @@ def agreement(estimate: Estimate, replays: Sequence[Replay]) -> Agreement:
         percent = 100 * (1 - np.sqrt(squares / spread))
     simulation, one_step = np.where(np.isfinite(percent), percent, np.nan).tolist()
     return Agreement(simulation, one_step, samples)
+
+
+def agreement_by_line(lines: Lines) -> Agreement:
+    """Of a response, over all its entries: as `simulation`, 100 (1 - |H - model| / |H|). A density has none."""
+    with np.errstate(all="ignore"):
+        ratio = np.nansum(abs(lines.measured - lines.model) ** 2) / np.nansum(abs(lines.measured) ** 2)
+    percent = 100 * (1 - math.sqrt(ratio)) if np.iscomplexobj(lines.measured) else math.nan
+    return Agreement([percent], [math.nan], len(lines.f))

@@ -17,7 +17,11 @@ from symgen.report.layout import Section, Summary
 RUNS_LISTED = 8
 STRONG = 0.95  # a correlation worth a mention
 CRITERIA = {"ml": "maximum likelihood (ml)", "ipi": "indirect index (ipi)"}
-HOLDS = {"zoh": "zoh (held between samples)", "foh": "foh (linear between samples)"}
+HOLDS = {
+    "zoh": "zoh (held between samples)",
+    "foh": "foh (linear between samples)",
+    "bandlimited": "band-limited",
+}
 STARTS = {"stationary": "stationary (drawn from the model's own distribution)", "estimate": "estimated"}
 
 
@@ -46,9 +50,11 @@ def _listed(label: str, lines: list[str]) -> list[tuple[str, str]]:
 def _setting(estimate: Estimate, origin: Origin) -> Section:
     spec, runs = estimate.spec, len(estimate.offsets)
     model = [f"{entry.name} = {entry.text}" for entry in spec.equations]
-    model += ["; ".join(f"{noise.name} has {noise.kind} {noise.level}" for noise in spec.noises)]
+    swept = estimate.frequency
+    if not (swept and swept.kind == "response"):
+        model += ["; ".join(f"{noise.name} has {noise.kind} {noise.level}" for noise in spec.noises)]
     size = _plural(estimate.samples, "sample") + f" in {runs} runs" * (runs > 1)
-    if missing := estimate.samples * len(spec.outputs) - estimate.observations:
+    if missing := (not swept) * (estimate.samples * len(spec.outputs) - estimate.observations):
         size += f", {_plural(missing, 'value')} missing" + " or left out" * bool(estimate.lead)
     if not origin.even:
         size += ", unevenly spaced"
@@ -60,12 +66,23 @@ def _setting(estimate: Estimate, origin: Origin) -> Section:
     loss = estimate.settings.get("loss")
     criterion = CRITERIA[estimate.criterion] + (", robust loss" if loss == "robust" else "")
     ending = "converged in" if estimate.converged else "NOT CONVERGED after"
+    data = [*sources, size] if runs > 1 or missing or not sources else sources
+    holds = _listed("Hold", [f"{name}: {HOLDS[hold]}" for name, hold in estimate.holds.items()])
+    treatment = [("Initial state", STARTS[estimate.initial]), *holds]
+    if swept:
+        ends = swept.bands if swept.bands and len(swept.bands) > 1 else [swept.span]
+        ranges = ", ".join(f"{low:.6g} to {min(high, swept.span[1]):.6g}" for low, high in ends)
+        points = _plural(swept.points, "line" if swept.kind == "band" else "point")
+        data = [
+            *(data if swept.kind == "band" else sources),
+            f"{swept.kind}: {points}, {ranges} {hertz(origin.time_unit)}",
+        ]
+        treatment = [("Errors", swept.errors)] * bool(swept.errors) + holds * (swept.kind == "band")
     rows = [
         *_listed("Model", model),
-        *_listed("Data", [*sources, size] if runs > 1 or missing or not sources else sources),
+        *_listed("Data", data),
         ("Criterion", f"{criterion}; {ending} {_plural(estimate.iterations, 'iteration')}"),
-        ("Initial state", STARTS[estimate.initial]),
-        *_listed("Hold", [f"{name}: {HOLDS[hold]}" for name, hold in estimate.holds.items()]),
+        *treatment,
     ]
     return Section(f"Fit of {spec.name}", rows)
 
@@ -77,6 +94,11 @@ def _quality(estimate: Estimate, findings: Findings) -> Section:
     ]
     if not (agreement := findings.agreement):
         return Section("Quality", rows)
+    if estimate.frequency:
+        misfit = 100 - agreement.simulation[0]
+        return Section(
+            "Quality", rows + [("Misfit", f"{misfit:.3g}% of the response, in rms")] * (misfit >= 0)
+        )
     names, predicted = findings.origin.outputs, "each sample from the samples before it"
     if estimate.spec.inputs and not estimate.kernel.facts.noises:
         predicted = "the same, as the model has no process noise"
@@ -140,11 +162,12 @@ def _time_note(estimate: Estimate, time_unit: str) -> str:
 
 def _estimates(estimate: Estimate, origin: Origin) -> Section:
     unit, kernel, outputs = units(estimate, origin), estimate.kernel, len(estimate.spec.outputs)
+    unused = estimate.frequency.unused if estimate.frequency else ()
     offsets = [name for name in estimate.params if name not in kernel.names + kernel.derived_names]
     offsets = [
         name for name in offsets[: RUNS_LISTED * outputs] if estimate.stderr[name] or estimate.params[name]
     ]
-    rows = [_row(estimate, name, unit[name]) for name in kernel.names + offsets]
+    rows = [_row(estimate, name, unit[name]) for name in kernel.names + offsets if name not in unused]
     if kernel.derived_names:
         rows += [
             ["derived:", *[""] * 5],
@@ -200,7 +223,8 @@ def _candidates(candidates: tuple[dict[str, Any], ...]) -> Section:
 def _sections(estimate: Estimate, findings: Findings) -> Iterator[Section]:
     yield _setting(estimate, findings.origin)
     yield _estimates(estimate, findings.origin)
-    yield _roots(estimate, findings.origin)
+    if not estimate.kernel.facts.obstacle:
+        yield _roots(estimate, findings.origin)
     yield _quality(estimate, findings)
     if estimate.candidates:
         yield _candidates(estimate.candidates)
