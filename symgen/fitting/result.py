@@ -74,6 +74,7 @@ def conclude(
     fit = estimate_of(
         best, errors, options, notes, dt=dt, samples=samples, frequency=frequency, **fields | particular
     )
+    best.objective.meter.progress = None  # the fit keeps its objective, but not the caller's function
     if not best.converged:
         raise unfinished(fit)
     return fit

@@ -40,6 +40,9 @@ class ParameterMap:
         """The free parameters."""
         return self.box.free[: self.shared]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"memo": {}}
+
     def remembered(self, kernel: Kernel, make: Callable[[Kernel, "ParameterMap"], Made]) -> Made:
         """What `make` finds out about the kernel under this map."""
         if make not in self.memo:
