@@ -52,7 +52,7 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: 
         raise _failure(best, options, fitted_lead)
     best, notes = conventional(
         best,
-        policy.solver(objective),
+        policy.solver(objective).__call__,
         partial(hints_of, kernel, objective.parameters, options),
         bool(verdict),
     )

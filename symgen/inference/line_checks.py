@@ -32,8 +32,12 @@ def correlated(residuals: np.ndarray) -> bool:
     """Whether standardised residuals, (lines, columns), are correlated along the lines or between columns."""
     if len(residuals) < colour.FEWEST // 2:
         return False
-    values = parts(residuals)
-    return colour.correlated(np.where(values != 0, values, np.nan), colour.LIMIT)
+    limit = math.sqrt(
+        colour.LIMIT**2 + 3 * math.log(1 + len(residuals) / 256)
+    )  # of many, a trace does no harm
+    if residuals.dtype.kind == "c":  # the real parts, then the imaginary ones
+        residuals = np.concatenate([residuals.real, residuals.imag])
+    return colour.correlated(residuals, limit)
 
 
 def gradient_spread(residuals: np.ndarray, slopes: np.ndarray) -> np.ndarray:

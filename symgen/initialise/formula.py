@@ -70,6 +70,10 @@ class Formula:
         both = np.nan_to_num(both[np.isfinite(both).all(axis=2)])
         return np.concatenate([both.real, both.imag, np.zeros((1, both.shape[1]))]), columns
 
+    def alike(self, first: int, second: int) -> bool:
+        """Whether two parameters have about the same units, as a capacitance and a constant-phase element have."""
+        return bool(abs(self.dimensions.powers[first] - self.dimensions.powers[second]).max() < 0.4)
+
     def within(self, values: np.ndarray) -> np.ndarray:
         """Whole thetas: with the fixed values, and inside the bounds."""
         theta = np.tile(self._theta, (*values.shape[:-1], 1))
@@ -79,7 +83,8 @@ class Formula:
     def draws(self, data: Outline, count: int, chance: np.random.Generator) -> np.ndarray:
         """Thetas in which each parameter would matter at some point of the data. Peaks are likely points."""
         levels = np.log(abs(data.values))
-        levels = np.where(np.isfinite(levels), levels, np.nan_to_num(np.nanmedian(levels, axis=0)))
+        levels = np.where(np.isfinite(levels), levels, 0)
+        levels += (levels == 0) * levels.sum(axis=0) / np.maximum(np.count_nonzero(levels, axis=0), 1)
         rates, size = np.log(math.tau * data.f), len(self._pure)
         units = np.column_stack([rates, levels @ self._columns.T])
         mean = levels.mean(axis=1)

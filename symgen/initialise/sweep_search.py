@@ -3,23 +3,25 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
-from symgen.initialise.formula import Formula
-from symgen.initialise.outline import TRUST, Outline
+from symgen.initialise.formula import Formula, curves
+from symgen.initialise.outline import Outline
 from symgen.initialise.sweep_poles import from_poles
 from symgen.objectives.frequency import ResponseObjective, SpectrumObjective
 from symgen.objectives.objective import Meter
-from symgen.optimise.trust_region import Descent, descend
+from symgen.optimise.trust_region import Descent, glide
 
 Sweeping = ResponseObjective | SpectrumObjective
 Found = Descent[Sweeping]
 
 TOL = 0.01  # nats
-STEPS = 20  # of a descent, beside one for each parameter, so that it stays with Gauss-Newton
+STEPS = 32  # of a descent, before it is asked whether it could win
 SAME = 0.3  # nats within which two ends are one optimum
 FINALISTS = 3
+EXCHANGES = 8
 
 
 class SweepSearch:
@@ -37,6 +39,7 @@ class SweepSearch:
             )
         else:
             self.whole = objective.but(density=data.values, averages=data.weights.max(axis=1), **common)
+        self._weight, self._fresh = float(data.weights.sum()), list[float]()
         self._stages: dict[bytes, list[Sweeping]] = {}
 
     def _stages_for(self, theta: np.ndarray) -> list[Sweeping]:
@@ -59,19 +62,20 @@ class SweepSearch:
 
     def _descend(self, theta: np.ndarray, stage: int = 0) -> Found:
         objective = self._stages_for(theta)[stage]
-        return descend(objective, objective(theta), TOL, STEPS + len(objective.box.free))
+        return glide(objective, theta, TOL, STEPS)
 
     def _signed(self, theta: np.ndarray) -> np.ndarray:
         """With whichever changes of sign bring the phases closer."""
-        value = self.whole(theta).value
-        for group in self.formula.flips:
+        value = (point := self.whole(theta)).value
+        for group in self.formula.flips if point.squares > self._weight else ():  # a radian, in rms
             other = theta.copy()
             other[group] *= -1
             if (lower := self.whole(other).value) < value - 0.1 * len(self.data.f):
                 theta, value = other, lower
         return theta
 
-    def attempt(self, theta: np.ndarray, gradual: bool = False) -> None:
+    def attempt(self, theta: np.ndarray, gradual: bool = False, fresh: bool = False) -> None:
+        """A `fresh` start owes nothing to the others, so where it ends is evidence."""
         if gradual and len(stages := self._stages_for(theta)) > 1:
             theta = self._signed(self._descend(theta, 1).theta)
             for stage in range(2 + self.chance.integers(len(stages) - 1), len(stages)):
@@ -83,6 +87,7 @@ class SweepSearch:
             if end.converged or end.value - 5 * (end.history[-6:][0] - end.value) > best + SAME:
                 break
             end = self._descend(end.theta)
+        self._fresh += [end.value] * fresh
         self.ends = sorted([*self.ends, end], key=lambda end: end.value)
 
     def _varied(self, fresh: np.ndarray) -> np.ndarray:
@@ -93,41 +98,70 @@ class SweepSearch:
         theta[free[renewed]] = np.copysign(fresh, theta)[free[renewed]]
         return theta
 
-    def _starts(self) -> Iterator[tuple[np.ndarray, bool]]:
+    def _exchanged(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        """With two parameters that act at different frequencies each moved to the other's, as two arcs might be."""
+        whole, powers, rates = self.whole, self.formula.dimensions.powers[:, 0], np.log(self.data.f)
+
+        def peaks(theta: np.ndarray, entries: list[int]) -> np.ndarray:
+            slopes = curves(whole.kernel, theta, whole.f, getattr(whole, "dt", 1.0), entries)[1:]
+            return rates[abs(slopes).max(axis=2).argmax(axis=1)]
+
+        timed = [k for k in self.formula.free if abs(powers[k]) > 0.1]
+        places = {k: place for k, place in zip(timed, peaks(theta, timed)) if rates[0] < place < rates[-1]}
+        pairs = [
+            [i, j] for i, j in combinations(places, 2) if places[i] != places[j] and self.formula.alike(i, j)
+        ]
+        for k in self.chance.permutation(len(pairs))[:EXCHANGES]:
+            moved, wanted = theta.copy(), np.array([places[entry] for entry in pairs[k]])[::-1]
+            moved[pairs[k]] *= np.exp(powers[pairs[k]] * (wanted - wanted[::-1]))
+            moved[pairs[k]] *= np.exp(powers[pairs[k]] * (wanted - peaks(moved, pairs[k])))
+            yield self.formula.within(moved)
+
+    def _starts(self) -> Iterator[tuple[np.ndarray, bool, bool]]:
         rational, signed = from_poles(self.whole, self.data, self.chance), self.formula.signed
         for batch in range(1000):
             for k, fresh in enumerate(self.formula.draws(self.data, 12, self.chance)):
                 if k % 4 == 0 and (theta := next(rational, None)) is not None:
-                    yield theta, False
+                    yield theta, False, True
                 if self.hints is not None and (k % 2 == 0 or not batch):
                     fresh = np.where(np.isnan(self.hints), fresh[: len(self.hints)], self.hints)
                     fresh = self.formula.within(fresh)
                 if k % 3 == 2 and self.ends:
-                    yield self._varied(fresh), k % 2 == 0
+                    yield self._varied(fresh), k % 2 == 0, False
                     continue
                 if batch and signed and k % 6 == 1:
                     fresh[self.chance.choice(signed)] *= -1
-                yield fresh, k % 4 != 3
+                yield fresh, k % 4 != 3, True
 
-    def _settled(self, tries: int) -> bool:
-        """The worse the best fits, and the more parameters there are, the more often it must be met again."""
-        if not self.ends:
-            return tries > 100
-        best, size = self.ends[0], len(self.formula.free)
-        hits = sum(end.value < best.value + SAME for end in self.ends)
-        noise = 1 - TRUST**2 * self.data.weights[self.data.weights > 0].mean()
-        close = best.point.squares / np.count_nonzero(self.data.weights) < 1.5 * noise + 0.02
-        if tries >= 8 * size + 12 if close else tries >= 30 * size + self.meter.work / 1e6:
-            return True
-        return hits >= (2 if close else 5) and tries >= (1 if close else 5) * size
+    def _white(self) -> bool:
+        """Whether the best leaves residuals that look like noise, or nothing."""
+        whole, data = self.whole, self.data
+        model = curves(whole.kernel, self.ends[0].theta, data.f, getattr(whole, "dt", 1.0), [])[0]
+        misfit = np.nan_to_num(np.log(model / data.values)) * np.sqrt(data.weights)
+        squares = np.vdot(misfit, misfit).real
+        return bool(
+            squares < 1e-9 or np.vdot(misfit[1:], misfit[:-1]).real < squares / math.sqrt(misfit.size)
+        )
+
+    def _settled(self, tries: int, white: bool) -> bool:
+        """The more parameters there are, the more often the best must be met again, above all if it fits badly."""
+        size, hits = len(self.formula.free), sum(value < self.ends[0].value + SAME for value in self._fresh)
+        if white:
+            return tries >= (1 if hits > 1 else 4) * size
+        return tries >= (2 if hits > 4 else 20) * size
 
     def run(self) -> list[np.ndarray]:
         """The best distinct optima, the best first."""
-        with np.errstate(all="ignore"):
-            for tries, start in enumerate(self._starts(), 1):
-                self.attempt(*start)
-                if self._settled(tries) or self.meter.work > 1e10:
-                    break
+        examined, white = math.inf, False
+        for tries, start in enumerate(self._starts(), 1):
+            self.attempt(*start)
+            while self.ends and self.ends[0].value < examined - SAME and tries >= len(self.formula.free):
+                examined = self.ends[0].value
+                for theta in self._exchanged(self.ends[0].theta):
+                    self.attempt(theta)
+                white = self._white()
+            if (self._settled(tries, white) if self.ends else tries > 100) or self.meter.work > 1e10:
+                break
         distinct = [
             end
             for end, better in zip(self.ends, [None, *self.ends])

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from symgen.kernel.descent import CONVERGED, STALLED, Walk
+from symgen.kernel.descent import CONVERGED, PAUSED, STALLED, Walk
 from symgen.kernel.quadratic import Box, Point, Region
 from symgen.objectives.objective import Objective
 
@@ -110,6 +110,21 @@ def _at_rounding(box: Box, walk: Walk) -> bool:
     """Whether an undamped step would hardly move the entries that must be positive, noise levels aside."""
     ratios = [index for index, power in zip(box.free, box.power) if power == 0]
     return bool(ratios) and np.allclose(walk.full_step(walk.point)[ratios], walk.point.theta[ratios], 1e-9, 0)
+
+
+def glide(objective: Minimised, theta: np.ndarray, tol: float, steps: int) -> Descent[Minimised]:
+    """Gauss-Newton steps alone, for a search that makes many rough descents."""
+    if (point := objective(theta)).status:
+        return Descent(objective, point, Outcome.UNDEFINED, [point.value], ())
+    walk, event = (
+        Walk(objective.box, objective, getattr(objective, "compiled", None), point, tol, FIRST_RADIUS),
+        PAUSED,
+    )
+    while event == PAUSED and walk.iteration < steps:
+        event, _ = walk.advance(steps, False)
+    return Descent(
+        objective, walk.point, Outcome.ITERATIONS if event == PAUSED else Outcome.CONVERGED, walk.history, ()
+    )
 
 
 def _outpaced(history: list[float], rival: float) -> bool:
