@@ -11,7 +11,7 @@ import numpy as np
 from symgen import persistence
 from symgen.errors import DataError, FitError
 from symgen.files import write
-from symgen.fitting import driver, frequency
+from symgen.fitting import band, driver, frequency
 from symgen.fitting.options import Options, checked
 from symgen.inference import intervals
 from symgen.inference.diagnostics import Diagnostic, diagnose
@@ -194,6 +194,8 @@ def fitted(
     try:
         if isinstance(data, FrequencyResponse | Spectrum):
             return Fit.of(frequency.estimate(kernel, data, options))
+        if band.applies(kernel, options):
+            return Fit.of(band.estimate(kernel, data, options))
         method = driver.robust_estimate if options.loss == "robust" else driver.estimate
         return Fit.of(method(kernel, data, options, lead))
     except FitError as error:

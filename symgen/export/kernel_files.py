@@ -10,7 +10,7 @@ from symgen.codegen.routines import sizes
 from symgen.codegen.runtime import PREFIX, included, self_contained
 from symgen.codegen.source import banner, described, kernel_source, spectral_source
 from symgen.export.folder import c_name, check, write
-from symgen.spec.schema import Parameter
+from symgen.spec.schema import INTERPOLATED, Parameter
 from symgen.symbolic.derivation import Derivation
 
 
@@ -33,7 +33,7 @@ def _in_time(derivation: Derivation, holes: dict[str, Any]) -> dict[str, str]:
         "sizes": sizes(derivation),
         "names": "{" + ", ".join(f'"{identifier(word)}"' for word in names) + "}",
         "theta": initialiser([*map(_some_value, spec.parameters), *(0.0 for _ in offsets)]),
-        "linear": initialiser([entry.hold == "foh" for entry in spec.inputs], "int"),
+        "linear": initialiser([entry.hold in INTERPOLATED for entry in spec.inputs], "int"),
         "initial": "SG_STATIONARY" if stationary else "SG_PREDICTOR",
     }
     return {

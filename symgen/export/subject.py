@@ -12,6 +12,7 @@ from symgen.kernel.kernel import STATIONARY
 from symgen.mdb import Record
 from symgen.mdb.units import restated
 from symgen.objectives.replay import Replay
+from symgen.spec.schema import INTERPOLATED
 from symgen.symbolic.derivation import Derivation
 
 GROWTH = 30  # the most that an unstable model may grow over a test record
@@ -55,7 +56,7 @@ class Subject:
         lines += ["", f"interval: {self.dt:.10g}{time and f' {time}'}, in the time unit of the fitted data"]
         lines += [f"y[{k}]: {name}" for k, name in enumerate(spec.outputs)]
         for k, (entry, hold) in enumerate(zip(spec.inputs, self.holds)):
-            manner = "interpolated" if hold == "foh" else "held"
+            manner = "interpolated" if hold in INTERPOLATED else "held"
             lines.append(f"u[{k}]: {entry.name}{entry.unit and f' [{entry.unit}]'}, {manner} between samples")
         return lines
 

@@ -69,7 +69,7 @@ def _check(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Options)
         raise DataError("the only frequency is 0")
 
 
-def _measurement(
+def measurement_of(
     kernel: Kernel, data: FrequencyResponse | Spectrum, dt: float, options: Options
 ) -> tuple[Measurement, tuple[str, ...]]:
     """With the parameters that it does not show."""
@@ -154,7 +154,7 @@ def estimate(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Option
     """A spectrum's floor is the noise on samples whose Nyquist frequency is the highest one measured."""
     _check(kernel, data, options)
     dt, data = 0.5 / float(data.f[-1]), data.within(options.band) if options.band else data
-    measured, unused = _measurement(kernel, data, dt, options)
+    measured, unused = measurement_of(kernel, data, dt, options)
     tol = tolerance(options, _informative(measured))
 
     def solve(objective: Sweeping, theta: np.ndarray, rival: float = math.inf) -> Found:

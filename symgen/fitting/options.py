@@ -15,7 +15,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "optimizer": ("gauss-newton", "newton", "gradient"),
     "initial": ("auto", "stationary", "estimate"),
     "windows": ("sliding", "blocks"),
-    "hold": (*HOLDS, "bandlimited"),
+    "hold": HOLDS,
     "loss": ("squared", "robust"),
 }
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -9,6 +9,7 @@ import numpy as np
 from symgen.errors import SpecError
 from symgen.kernel import build
 from symgen.kernel.kernel import REASONS, UNDEFINED, Kernel, doubles, scratch
+from symgen.spec.schema import INTERPOLATED
 
 if TYPE_CHECKING:
     from symgen.symbolic.derivation import Derivation
@@ -76,7 +77,7 @@ def constants_of(
     if status := code.sg_find_constants(
         doubles(theta),
         dt,
-        [hold == "foh" for hold in holds],
+        [hold in INTERPOLATED for hold in holds],
         initial,
         doubles(quiet),
         len(quiet),

@@ -23,6 +23,7 @@ class Lines(NamedTuple):
     samples: int
     dt: float
     spans: list[tuple[int, int]]  # the first line of each band, and the one after its last
+    record: int  # that it came from
 
     @property
     def duration(self) -> float:
@@ -63,11 +64,12 @@ def _ticks(record: Record, top: float) -> tuple[np.ndarray, float]:
     )
 
 
-def _stretches(record: Record, top: float) -> tuple[list[np.ndarray], float, int]:
-    """Tables of outputs then inputs, with time along axis 1; their interval; the samples interpolated."""
-    table = record.y.T if record.u is None else np.concatenate([record.y.T, record.u.T], dtype=float)
-    if record.even and math.isfinite(table.sum(dtype=float)):
-        return [table], record.dt, 0
+def _stretches(record: Record, top: float) -> tuple[list[Sequence[np.ndarray]], float, int]:
+    """For each, the outputs and then the inputs; their interval; and how many samples were interpolated."""
+    channels = [*record.y.T, *(() if record.u is None else record.u.T)]
+    if record.even and all(math.isfinite(x.sum(dtype=float)) for x in channels):
+        return [channels], record.dt, 0
+    table = np.array(channels, float)
     if np.isinf(table).any() or np.isnan(table[record.outputs :]).any():
         raise DataError("an output is infinite, or an input is not finite; mark a missing output with NaN")
     ticks, dt = _ticks(record, top)
@@ -75,14 +77,12 @@ def _stretches(record: Record, top: float) -> tuple[list[np.ndarray], float, int
     seen = ticks[complete]
     gaps = np.diff(seen) - 1
     few = np.count_nonzero(gaps) >= FEW_STRETCHES and gaps[gaps <= SHORT_GAP].sum() <= FEW_MISSING * len(seen)
-    tables = []
+    tables: list[Sequence[np.ndarray]] = []
     for part in np.split(seen, 1 + np.flatnonzero(gaps > SHORT_GAP * few)) if len(seen) else ():
         rows, grid = slice(*ticks.searchsorted([part[0], part[-1] + 1])), np.arange(part[0], part[-1] + 1)
         known = ~np.isnan(table[:, rows])
-        tables.append(
-            np.array([np.interp(grid, ticks[rows][k], x[k]) for x, k in zip(table[:, rows], known)])
-        )
-    return tables, dt, sum(part.shape[1] for part in tables) - len(seen)
+        tables.append([np.interp(grid, ticks[rows][k], x[k]) for x, k in zip(table[:, rows], known)])
+    return tables, dt, sum(len(part[0]) for part in tables) - len(seen)
 
 
 def lines_of(records: Sequence[Record], bands: Bands) -> tuple[list[Lines], tuple[str, ...]]:
@@ -94,13 +94,17 @@ def lines_of(records: Sequence[Record], bands: Bands) -> tuple[list[Lines], tupl
             "bands are in cycles per unit of time, and an upper end of None means that frequency"
         )
     runs, filled, fewest = [], 0, fewest_lines(records[0].inputs)
-    for record in records:
+    for number, record in enumerate(records):
         tables, dt, count = _stretches(record, top)
         filled += count
         for table in tables:
-            both = np.fft.rfft(table.astype(float, copy=False), norm="ortho")
+            both = np.empty((len(table), len(table[0]) // 2 + 1), complex)
+            for x, transform in zip(table, both):  # faster than all at once
+                np.fft.rfft(x.astype(float, copy=False), norm="ortho", out=transform)
             runs.append(
-                Lines(both[: record.outputs], both[record.outputs :], table.shape[1], dt, []).within(bands)
+                Lines(both[: record.outputs], both[record.outputs :], len(table[0]), dt, [], number).within(
+                    bands
+                )
             )
     kept = [run for run in runs if run.size >= fewest]
     used, total = (sum(run.samples for run in each) for each in (kept, runs))
@@ -115,12 +119,18 @@ def lines_of(records: Sequence[Record], bands: Bands) -> tuple[list[Lines], tupl
             f"the band holds {best.size} Fourier lines, which lie {1 / best.duration:.3g} apart, and at least "
             f"{fewest} are needed: widen the band or record for longer"
         )
-    notes = [f"{filled} missing samples were interpolated."] * bool(filled)
-    notes += [f"The data have gaps, so {len(kept)} complete stretches were fitted."] * (
-        len(runs) > len(records)
-    )
-    notes += [f"{total - used} samples were left out, in runs too short for the band."] * (used < total)
-    return kept, tuple(notes)
+    notes = [
+        (filled, f"{filled} missing samples were interpolated."),
+        (len(runs) > len(records), f"The data have gaps, so {len(kept)} complete stretches were fitted."),
+        (used < total, f"{total - used} samples were left out, in runs too short for the band."),
+    ]
+    return kept, tuple(note for due, note in notes if due)
+
+
+def windowed_power(X: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """Of the lines k, each less the mean of its neighbours. That is Hann's window, so the ends do not leak."""
+    before = np.where(k > 1, X[:, k - 1], X[:, k].real)
+    return abs(X[:, k] - (before + X.take(k + 1, 1, mode="clip")) / 2) ** 2 / 1.5
 
 
 def stepped(u: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgen.errors import DataError
 from symgen.lti.bins import RIDGE, TERMS, Bins, binned, cholesky, cross_spectra, power, terms_at
-from symgen.lti.lines import fewest_lines, lines_of, stepped
+from symgen.lti.lines import fewest_lines, lines_of, stepped, windowed_power
 from symgen.mdb import Record
 from symgen.mdb.frequency import Bands, FrequencyResponse, Spectrum
 
@@ -108,15 +108,13 @@ def _responses(bins: Bins, held: Sequence[bool]) -> list[Points]:
 
 
 def _densities(bins: Bins) -> list[Points]:
-    """In a narrow bin, each line less the mean of its neighbours, which is Hann's window."""
+    """What the local polynomials leave of the outputs. A narrow bin gives a point for each line."""
     run, single = bins.run, bins.narrow
     single = single if bins.width[single].sum() < MOST_POINTS / 4 else single & bins.rough()
     (noise, freedom, _), k = bins.noise(), bins.chosen(single).lines()
-    before = np.where(k > 1, run.Y[:, k - 1], run.Y[:, k].real)
-    lines = power(run.Y[:, k] - (before + run.Y.take(k + 1, 1, mode="clip")) / 2).T / 1.5
     return [
         (bins.frequency()[~single], 2 * run.dt * noise[~single], freedom[~single]),
-        (k / run.duration, 2 * run.dt * lines, np.full(len(k), 18 / 35)),
+        (k / run.duration, 2 * run.dt * windowed_power(run.Y, k).T, np.full(len(k), 18 / 35)),
     ]
 
 

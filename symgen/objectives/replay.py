@@ -13,6 +13,7 @@ from symgen.mdb import Record
 from symgen.objectives.objective import Meter
 from symgen.objectives.parameters import all_fixed
 from symgen.objectives.time_domain import TimeObjective, runs_of
+from symgen.spec.schema import INTERPOLATED
 
 
 class Replay:
@@ -26,7 +27,7 @@ class Replay:
         lead: float = 0, state: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         runs = runs_of(kernel, [record], lead, scan_outputs=state is None)
-        linear = tuple(hold == "foh" for hold in holds)
+        linear = tuple(hold in INTERPOLATED for hold in holds)
         self.objective = TimeObjective(kernel, runs, all_fixed(kernel), linear, Meter(), initial)
         self.theta, self.first, self._given = np.ascontiguousarray(theta), runs.spans[0].first, state
         self.record = record[self.first :] if self.first else record

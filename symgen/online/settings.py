@@ -15,7 +15,7 @@ from symgen.kernel.kernel import Kernel
 from symgen.mdb.record import interval
 from symgen.objectives.parameters import ParameterMap, known_names, parameter_map
 from symgen.spec.inline import whole
-from symgen.spec.schema import number
+from symgen.spec.schema import INTERPOLATED, number
 
 OPTIONS = ("fixed", "bounds", "offset", "hold", "criterion", "horizon", "optimizer", "every")
 RAREST_MOVE = 128  # samples; then the redesign of the gain costs about as much as the filter
@@ -129,7 +129,7 @@ def settings_for(
         every=whole(every, "every", 1, 10**9),
         gradient=int(options.optimizer == "gradient"),
         free=parameters.free,
-        linear=[int((options.hold or holds[entry.name]) == "foh") for entry in kernel.spec.inputs],
+        linear=[int((options.hold or holds[entry.name]) in INTERPOLATED) for entry in kernel.spec.inputs],
         theta=theta.tolist(),
         lower=parameters.box.lower.tolist(),
         upper=parameters.box.upper.tolist(),

@@ -12,7 +12,8 @@ FORMAT = 1
 MAX_STATES = 40
 MAX_PARAMETERS = 200
 MAX_SIGNALS = 200
-HOLDS = ("auto", "zoh", "foh")
+HOLDS = ("auto", "zoh", "foh", "bandlimited")
+INTERPOLATED = ("foh", "bandlimited")  # in time, straight lines are the nearest to a band-limited input
 
 
 @dataclass(frozen=True)
