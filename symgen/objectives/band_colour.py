@@ -30,11 +30,16 @@ def _power_laws(
         left, right = terms.cumsum(1), terms[:, ::-1].cumsum(1)[:, ::-1]
         slope, explained = _lines(left)
         gains = explained[:-1] + _lines(right)[1][1:] - explained[-1]
-        if gains.max(initial=0) > BROKEN + 1.5 * math.log(end - first):
+        if gains.max(initial=0) > (chance := BROKEN + 1.5 * math.log(end - first)):
             pieces += [(first, middle := first + 1 + int(gains.argmax())), (middle, end)]
             continue
         exponent = slope[-1] * (explained[-1] - left[2, -1] ** 2 / left[0, -1] > SLOPED)
         size = np.average(levels[part] * np.exp(-exponent * dx), weights=lines[part])
+        ratios = np.maximum(levels[part] * np.exp(-exponent * dx) / size, 1)
+        if (peaks := 2 * lines[part] * (ratios - 1 - np.log(ratios))).max() > chance:  # a spectral line
+            peak = first + int(peaks.argmax())
+            pieces += [(a, b) for a, b in ((first, peak), (peak, peak + 1), (peak + 1, end)) if a < b]
+            continue
         place = (at[cuts[first] : cuts[end]] - centre).clip(dx[0] - 1, dx[-1] + 1)
         shape = np.exp(np.clip(exponent * place, (exponent * dx).min() - 2, (exponent * dx).max() + 2))
         result[cuts[first] : cuts[end]] = size * shape
