@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen import persistence
-from symgen.errors import DataError, FitError
+from symgen.errors import DataError, FitError, SpecError
 from symgen.files import write
 from symgen.fitting import band, driver, frequency
 from symgen.fitting.options import Options, checked
@@ -21,12 +21,23 @@ from symgen.kernel.paths import SMOOTH, Path
 from symgen.mdb import MDB, Record
 from symgen.mdb.frequency import FrequencyResponse, Spectrum, joined
 from symgen.mdb.runs import converted
+from symgen.mdb.units import factor
 from symgen.objectives.replay import Replay
 from symgen.report import systems
-from symgen.report.findings import Findings, agreement, agreement_by_line, fitted_heads, heads, origin
+from symgen.report.findings import (
+    Findings,
+    Origin,
+    agreement,
+    agreement_by_line,
+    fitted_heads,
+    heads,
+    origin,
+    record_units,
+)
 from symgen.report.layout import Summary
 from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise
+from symgen.report.sweep import lines_of
 from symgen.spec.inline import whole
 
 
@@ -55,12 +66,18 @@ class Fit(Estimate):
         sources = [swept.data] if swept and swept.data else self.data or ()
         return Findings(origin(self, sources), figures, self.diagnostics)
 
+    def _require_shown(self, name: str) -> None:
+        if isinstance(name, str) and name in self.unmeasured:
+            raise SpecError(f"a response says nothing of the noise, so {name} was not estimated")
+
     def interval(self, name: str, level: float = 0.95) -> tuple[float, float]:
         """The confidence interval that the standard error implies, for any name in `params`."""
+        self._require_shown(name)
         return intervals.interval(self, name, level)
 
     def profile(self, name: str, level: float = 0.95, data: Any = None) -> tuple[float, float]:
         """The profile-likelihood interval. A loaded fit needs `data`, the records that were fitted."""
+        self._require_shown(name)
         records = None if data is None or joined(data) else list(map(self._in_own_units, MDB(data)))
         if self.frequency and data is not None:
             given = {key: self.settings.get(key) for key in ("fixed", "bounds", "offset", "hold", "loss")}
@@ -87,19 +104,39 @@ class Fit(Estimate):
         return persistence.save(self, self.findings, path)
 
     def _scene(self, data: Any, outputs: Any) -> Scene:
+        if data is None and (swept := self.frequency):
+            lines = swept.lines() if swept.lines else None
+            return scene_of(self, self.findings.origin, [], self.samples, outputs, lines)
         if data is None:
             return scene_of(self, self.findings.origin, fitted_heads(self), self.samples, outputs)
+        if sweep := joined(data):
+            lines = lines_of(self, sweep)
+            return scene_of(self, self._named_like(sweep), [], len(sweep), outputs, lines)
         records = list(MDB(data)) if isinstance(data, (MDB, list, tuple)) else [data]
         runs = list(map(self._run, records))
+        self.require_noise("a plot against a record")
         if len(runs) == len(self.offsets):
             runs = [(run, record) for run, (_, record) in enumerate(runs)]
         names, samples = origin(self, [record for _, record in runs]), sum(len(record) for _, record in runs)
         return scene_of(self, names, heads(self, runs), samples, outputs)
 
+    def _named_like(self, sweep: FrequencyResponse | Spectrum) -> Origin:
+        """Its names, once it is known to be in the fit's units."""
+        own, given = self.findings.origin, origin(self, [sweep])
+        pairs = [(own.units.get(a), given.units.get(b)) for a, b in zip(own.outputs, given.outputs)]
+        for ours, theirs in [
+            (own.time_unit, given.time_unit),
+            *pairs * bool(self.frequency and not self.data),
+        ]:
+            if ours and theirs and factor(theirs, ours) != 1:
+                raise DataError(f"the data are in {theirs}, but the fit is in {ours}")
+        return given._replace(time_unit=given.time_unit or own.time_unit)
+
     def plot(self, data: Any = None, outputs: Any = None) -> Any:
         """A Matplotlib figure: data against model, spectrum or Bode plot, poles, residuals and convergence.
 
-        `data` may also be several records. `outputs` lists names or numbers from 0; else the first four.
+        `data` may also be several records, a FrequencyResponse or a Spectrum. `outputs` lists names or numbers
+        from 0; else the first four.
         """
         from symgen.report.figures import overview
 
@@ -132,18 +169,20 @@ class Fit(Estimate):
         if not (record.time_unit or record.units):
             return record
         own = origin(self, self.data) if self.data else self.findings.origin
-        units = [own.time_unit, *(own.units.get(name, "") for name in own.outputs + own.inputs)]
-        return converted(record, units, "the record", "the fit")
+        return converted(record, record_units(self, own), "the record", "the fit")
 
     def _run(self, data: Record | int | None) -> tuple[int, Record]:
         """A record and the run whose offsets it gets: the first, if it is new."""
+        if obstacle := self.kernel.facts.obstacle:
+            raise SpecError(obstacle)
         runs = self.data or ()
         if isinstance(data, Record):
             return next((k for k, record in enumerate(runs) if record is data), 0), self._in_own_units(data)
         if not (data is None or isinstance(data, (int, np.integer))):
             raise DataError(f"data must be a symgen.Record or a run's number, not {type(data).__name__}")
         if not runs:
-            raise DataError("this fit holds no data: pass data=symgen.Record(...)")
+            held = "record in time" if self.frequency else "data"
+            raise DataError(f"this fit holds no {held}: pass data=symgen.Record(...)")
         if data is None and len(runs) > 1:
             raise DataError(f"this fit has {len(runs)} runs: pass data=, a Record or a run's number from 0")
         run = whole(0 if data is None else data, "data, unless it is a Record,", 0, len(runs) - 1)
@@ -158,7 +197,9 @@ class Fit(Estimate):
         return result
 
     def _path(self, data: Record | int | None, horizon: int) -> Path:
-        return self._along(*self._run(data), lambda replay: replay.estimate(horizon))
+        run, record = self._run(data)
+        self.require_noise("a Kalman filter")
+        return self._along(run, record, lambda replay: replay.estimate(horizon))
 
     def predict(self, horizon: int = 1, data: Record | int | None = None) -> Path:
         """Each sample as predicted `horizon` samples earlier. `std` includes the sample noise."""
@@ -181,6 +222,8 @@ class Fit(Estimate):
         """
         run, record = self._run(data)
         drawn, result = seed is not None or not self.spec.inputs if noise is None else noise, record[:]
+        if drawn:
+            self.require_noise("a simulation with noise")
         (result.y,), result.source = (
             self._along(run, record, lambda replay: [replay.simulate(drawn, seed)]),
             "",

@@ -16,6 +16,7 @@ from symgen.mdb.record import numbered
 from symgen.mdb.runs import converted
 from symgen.model import Model
 from symgen.online.tracker import Tracker
+from symgen.report.findings import record_units
 from symgen.spec.schema import Spec
 
 Chunk = tuple[np.ndarray, np.ndarray | None]
@@ -25,7 +26,7 @@ def _from_file(spec: Spec, path: str, reading: dict[str, Any], fit: Fit | None) 
     """Where nothing else is chosen, the model's own names and the fit's interval serve."""
     names: dict[str, Any] = {"y": list(spec.outputs), "u": [entry.name for entry in spec.inputs]}
     timings: list[dict[str, Any]] = [{}]
-    if fit and "t" not in reading:
+    if fit and "t" not in reading and not (fit.frequency and fit.frequency.kind == "response"):
         timings.append({"dt": fit.dt})
     *attempts, last = (columns | timing | reading for timing in timings for columns in (names, {}))
     for attempt in attempts:
@@ -112,9 +113,7 @@ def command(path: str, start: dict[str, float], stride: int, **given: Any) -> No
     else:
         record = _from_file(model.spec, path, reading, fit)
         if fit and (record.outputs, record.inputs) == (len(fit.spec.outputs), len(fit.spec.inputs)):
-            fitted = fit.findings.origin
-            units = [fitted.units.get(name, "") for name in fitted.outputs + fitted.inputs]
-            record = converted(record, [fitted.time_unit, *units], path, "the fit")
+            record = converted(record, record_units(fit, fit.findings.origin), path, "the fit")
         if not record.even:
             raise DataError(f"{path} is unevenly sampled, which the tracker cannot follow")
         chunks, dt, origin = [(record.y, record.u)], record.dt, record.t0

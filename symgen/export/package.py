@@ -50,6 +50,6 @@ def write_package(
         raise SpecError(f"the name must be text, not {name!r}")
     name = c_name(name or fit.spec.name)
     check(folder, [f"{name}.h", f"{name}.c"], "export", force)
-    subject = Subject(fit, name, fit.dt if dt is None else interval(dt))
+    subject = Subject(fit, name, interval(fit.interval_for("the export", dt)))
     files = filter_files(subject, precision) | (tracker_files(subject, tracking) if tracker else {})
     return write(folder, files | _makefile(folder, files), "export", force)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.errors import DataError
+from symgen.errors import DataError, SpecError
 from symgen.inference.snapshot import Snapshot
 from symgen.inference.swept import Swept
 from symgen.kernel.kernel import STATIONARY, Kernel, StateSpace
@@ -99,6 +99,29 @@ class Estimate:
     def bic(self) -> float:
         return math.log(self.observations) * self.unknowns - 2 * self.loglike
 
+    @property
+    def unmeasured(self) -> list[str]:
+        """The noise's parameters, if a response was fitted and nobody gave them. Their values mean nothing."""
+        unused = self.frequency.unused if self.frequency else ()
+        fixed = {p.name: p.fixed for p in self.spec.parameters} | dict(self.settings.get("fixed") or {})
+        return [name for name in unused if fixed.get(name) is None]
+
+    def require_noise(self, purpose: str) -> None:
+        if names := self.unmeasured:
+            raise SpecError(
+                f"{purpose} needs the noise, of which a response says nothing: give {', '.join(names)} "
+                "in fixed= when fitting it, or fit a record in time"
+            )
+
+    def interval_for(self, purpose: str, dt: Any) -> Any:
+        """The interval at which a filter will run, once it is known that this fit can give one."""
+        if obstacle := self.kernel.facts.obstacle:
+            raise SpecError(obstacle)
+        self.require_noise(purpose)
+        if dt is None and self.frequency and self.frequency.kind == "response":
+            raise SpecError(f"a response has no sampling interval: give {purpose} its dt")
+        return self.dt if dt is None else dt
+
     def records(self) -> Sequence[Record]:
         """The data as they were fitted."""
         if not (self.data and self.snapshot):
@@ -141,7 +164,8 @@ class Estimate:
     @property
     def noise_poles(self) -> np.ndarray:
         """The poles of a separate disturbance model, which the measured inputs do not excite."""
-        return eigenvalues(self.system.others)
+        others, levels = self.system.others, {noise.level for noise in self.spec.noises}
+        return eigenvalues(others[:0, :0] if set(self.unmeasured) - levels else others)
 
     def _over(self, f: Any, curve: response.Curve, layers: int) -> np.ndarray:
         states = self.kernel.facts.states
@@ -168,6 +192,7 @@ class Estimate:
 
     def spectrum_curves(self, f: Any, derivatives: bool = True) -> np.ndarray:
         """Likewise for the spectrum."""
+        self.require_noise("a spectrum")
         if self.frequency and not self.frequency.aliased:
             return self._printed(f, partial(self.kernel.spectral.one_sided, dt=self.dt), derivatives)
         layers, model = self._layers[: None if derivatives else 1], self.state_space

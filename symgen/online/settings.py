@@ -107,7 +107,7 @@ def settings_for(
     holds = {entry.name: entry.hold for entry in kernel.spec.inputs}
     if isinstance(start, Estimate):
         given, holds = _inherited(kernel, start, given), holds | start.holds
-        dt = start.dt if dt is None else dt
+        dt = start.interval_for("the tracker", dt)
         start = start.params
     if dt is None:
         raise DataError("the sample times are unknown: give the interval dt")

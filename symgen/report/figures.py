@@ -5,22 +5,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from symgen.errors import optional
-from symgen.report import plot_checks, plot_frequency, plot_time
+from symgen.report import plot_checks, plot_frequency, plot_sweep, plot_time
 from symgen.report.scene import STYLE, Group, Scene, literal
 
 WIDTH = 10  # inches
 
 
 def _groups(scene: Scene) -> list[Group]:
-    return [group for module in (plot_time, plot_frequency, plot_checks) for group in module.groups(scene)]
+    modules = (plot_sweep,) if scene.by_frequency else (plot_time, plot_frequency)
+    return [group for module in (*modules, plot_checks) for group in module.groups(scene)]
 
 
 def omissions(scene: Scene) -> str:
     """What the plots leave out."""
-    if not scene.replays:
+    if not (scene.replays or scene.lines):
         return "This fit holds no data; pass data= to compare them with the model."
     shown, outputs = len(scene.outputs), len(scene.origin.outputs)
-    return f"{shown} of the {outputs} outputs are drawn; outputs= chooses others." * (shown < outputs)
+    words = f"{shown} of the {outputs} outputs are drawn; outputs= chooses others." * (shown < outputs)
+    shown, inputs = len(scene.inputs), len(scene.origin.inputs)
+    return (words + f" The first {shown} of the {inputs} inputs are drawn." * (shown < inputs)).strip()
 
 
 def overview(scene: Scene) -> Any:

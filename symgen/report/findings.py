@@ -1,6 +1,7 @@
 """What a fit's records say about it, as plain data that outlives them."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -62,6 +63,15 @@ def origin(estimate: Estimate, records: Sequence[Record | FrequencyResponse | Sp
         first.time_unit,
         all(record.even for record in records if isinstance(record, Record)),
     )
+
+
+def record_units(estimate: Estimate, own: Origin) -> list[str]:
+    """The units of time, outputs and inputs that a record must be in to suit a fit of data from `own`."""
+    units = [own.units.get(name, "") for name in own.outputs + own.inputs]
+    if estimate.frequency and estimate.frequency.kind != "band":  # these are of a ratio, or of a density
+        found = (re.fullmatch(r"\(?(.+?)\)?(?:\^2|²)/Hz", unit) for unit in units)
+        units = [density[1] if density else "" for density in found]
+    return [own.time_unit, *units]
 
 
 def heads(estimate: Estimate, runs: Sequence[tuple[int, Record]]) -> list[Replay]:

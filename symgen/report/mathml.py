@@ -35,8 +35,9 @@ def _entry(line: Line) -> Entry:
 
 def chapters(estimate: Estimate) -> list[Chapter]:
     """The derivation under its headings. What comes before the first is in the summary already."""
+    unknown = estimate.names + estimate.unmeasured
     parameters = tuple(
-        replace(p, fixed=None if p.name in estimate.names else estimate.params[p.name])
+        replace(p, fixed=None if p.name in unknown else estimate.params[p.name])
         for p in estimate.spec.parameters
     )
     grouped: list[list[Line]] = [[]]

@@ -35,5 +35,6 @@ def render(scene: Scene, summary: Summary, other_data: bool) -> str:
         remark=" ".join(remarks).strip(),
         plots=plots,
         chapters=chapters(scene.estimate),
+        obstacle=scene.estimate.kernel.facts.obstacle,
         version=VERSION,
     )

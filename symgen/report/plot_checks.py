@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgen.inference.diagnostics import Correlations, correlations
+from symgen.report import plot_sweep
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, literal
 
 WIDE = 100  # a ratio of sizes from which an axis is logarithmic away from 0
@@ -106,7 +107,19 @@ def _draw(scene: Scene, figure: Any) -> None:
             _against_inputs(row[2], scene, found, found.cross)
 
 
+def _draw_by_frequency(scene: Scene, figure: Any) -> None:
+    panels = [(plot_sweep.residuals, 2.2)] * bool(scene.lines)
+    panels += [(_roots, 1.2)] * (not scene.estimate.kernel.facts.obstacle) + [(_convergence, 1)]
+    row = figure.subplots(1, len(panels), squeeze=False, width_ratios=[width for _, width in panels])[0]
+    for axes, (draw, _) in zip(row, panels):
+        draw(axes, scene)
+
+
 def groups(scene: Scene) -> Iterator[Group]:
+    if scene.by_frequency:
+        caption = "If the model is right, about 95% of the residuals lie in the grey band, in no pattern."
+        yield Group("Checks", caption * bool(scene.lines), 2.6, partial(_draw_by_frequency, scene))
+        return
     caption = "If the model is right, 95% of the one-step residuals' correlations lie in the grey band."
     caption += " At a positive lag the input comes first." * bool(scene.inputs)
     yield Group("Checks", caption * bool(scene.replays), 2.6, partial(_draw, scene))

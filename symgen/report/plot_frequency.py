@@ -9,10 +9,10 @@ import numpy as np
 from symgen.inference.estimate import Estimate
 from symgen.objectives.replay import Replay
 from symgen.report import spectra
+from symgen.report.curves import DOTS, curve, log_limits, phase_band, phase_near, roots, with_resonances
 from symgen.report.scene import COLOURS, DATA, ERROR, MODEL, Group, Scene, legend, literal
 
 DRAWS = 40  # simulations behind the expected periodogram of scattered samples
-DOTS = {"linestyle": "none", "marker": ".", "markersize": 3.5}
 
 
 def _grid(scene: Scene) -> np.ndarray:
@@ -21,11 +21,10 @@ def _grid(scene: Scene) -> np.ndarray:
     spans = [np.ptp(replay.record.t) for replay in scene.replays]
     span = max(spans, default=estimate.samples / len(estimate.offsets) * estimate.dt)
     low, high = 1 / max(span, 20 * estimate.dt), 0.5 / estimate.dt
-    roots = np.concatenate([estimate.poles, estimate.zeros, estimate.noise_poles])
-    if len(corners := np.abs(roots[roots != 0]) / (2 * np.pi)) and not estimate.kernel.facts.integrating:
+    found = roots(estimate)
+    if len(corners := np.abs(found[found != 0]) / (2 * np.pi)) and not estimate.kernel.facts.integrating:
         low = min(max(low, corners.min() / 50), high / 100) if low < high / 100 else low
-    near = (roots.imag[:, None] + roots.real[:, None] * np.linspace(-4, 4, 25)).ravel() / (2 * np.pi)
-    return np.union1d(np.geomspace(low, high, 400), near[(near > low) & (near < high)])
+    return with_resonances(np.geomspace(low, high, 400), found)
 
 
 def _unexplained(scene: Scene, output: int) -> list[np.ndarray]:
@@ -34,19 +33,6 @@ def _unexplained(scene: Scene, output: int) -> list[np.ndarray]:
         replay.record.y[:, output] - (scene.simulations[run][:, output] if scene.inputs else 0.0)
         for run, replay in enumerate(scene.replays)
     ]
-
-
-def _curve(axes: Any, f: np.ndarray, value: np.ndarray, band: Any, colour: str, label: str) -> None:
-    axes.fill_between(f, *band, color=colour, alpha=0.22, linewidth=0)
-    axes.plot(f, value, color=colour, label=label, zorder=3)
-    axes.set(xscale="log", xlim=(f[0], f[-1]))
-
-
-def _log_limits(axes: Any, *values: np.ndarray) -> None:
-    """Room for these values, whatever the band does."""
-    shown = np.concatenate(values)
-    if len(shown := shown[np.isfinite(shown) & (shown > 0)]):
-        axes.set(ylim=(max(shown.min(), shown.max() * 1e-16) / 3, shown.max() * 3), yscale="log")
 
 
 def _expected(estimate: Estimate, replay: Replay, output: int) -> np.ndarray:
@@ -89,8 +75,8 @@ def _spectrum(axes: Any, scene: Scene, f: np.ndarray, output: int) -> None:
     if points := _measured_spectrum(axes, scene, output):
         axes.plot(points.f, points.values, color=DATA, label="data", **DOTS)
         shown.append(points.values[points.f >= f[0]])
-    _curve(axes, f, value, band, MODEL, "model, 95%")
-    _log_limits(axes, *shown)
+    curve(axes, f, value, band, MODEL, "model, 95%")
+    log_limits(axes, *shown)
     axes.set_title(f"{'Noise in' if scene.inputs else 'Spectrum of'} {literal(name, 24)}")
     axes.set_ylabel("power density")
 
@@ -129,21 +115,20 @@ def _bode(gain: Any, phase: Any, scene: Scene, f: np.ndarray, output: int) -> No
     for index in (index for index in scene.inputs if curves[0][:, index].any()):
         value, low, high = (a[:, index] for a in curves)
         colour, alone = COLOURS[index], len(scene.inputs) == 1
-        _curve(gain, f, abs(value), (abs(low), abs(high)), colour, literal(scene.origin.inputs[index], 12))
+        curve(gain, f, abs(value), (abs(low), abs(high)), colour, literal(scene.origin.inputs[index], 12))
         # A delay may turn the phase faster than the grid follows, so it is unwrapped without it.
         lag = 2 * np.pi * f * system.delays[0][system.gather[:, index] > 0].max()
         angle = np.degrees(np.unwrap(np.angle(value * np.exp(1j * lag))) - lag)
-        width = np.angle(high * value.conj(), deg=True)
-        _curve(phase, f, angle, (angle - width, angle + width), colour, "model, 95%" if alone else "")
+        curve(phase, f, angle, phase_band(angle, value, high), colour, "model, 95%" if alone else "")
         shown.append(abs(value))
         if points:
-            measured, near = points.values[:, index], np.interp(points.f, f, angle)
-            turned = near + np.angle(measured * np.exp(-1j * np.radians(near)), deg=True)
+            measured = points.values[:, index]
+            turned = phase_near(measured, np.interp(points.f, f, angle))
             gain.plot(points.f, abs(measured), color=DATA if alone else colour, **DOTS)
             phase.plot(points.f, turned, color=DATA if alone else colour, **DOTS)
             shown.append(abs(measured))
     if shown:
-        _log_limits(gain, *shown)
+        log_limits(gain, *shown)
     name = literal(scene.origin.outputs[output], 20)
     gain.set(title=f"Gain to {name}", ylabel="ratio")
     phase.set(title="Phase", ylabel="degrees")

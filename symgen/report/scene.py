@@ -9,9 +9,11 @@ import numpy as np
 
 from symgen.errors import SpecError, suggest
 from symgen.inference.estimate import Estimate
+from symgen.inference.swept import Lines
 from symgen.objectives.replay import Replay
 from symgen.report.findings import Origin, simulated
 from symgen.report.layout import printable
+from symgen.report.sweep import Curves, curves_of
 
 MOST_SIGNALS = 4  # outputs, or inputs, that are drawn unless others are asked for
 DATA, MODEL, ERROR, GUIDE = "#4d4d4d", "#0072b2", "#d55e00", "#b0b0b0"
@@ -61,6 +63,15 @@ class Scene:
     replays: list[Replay]  # the head of each run; none for a fit without data
     samples: int  # in the whole records
     outputs: list[int]
+    lines: Lines | None = None  # in place of the replays, for data by frequency
+
+    @property
+    def by_frequency(self) -> bool:
+        return not self.replays and bool(self.lines or self.estimate.frequency)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return curves_of(self.estimate, self.lines)
 
     @cached_property
     def simulations(self) -> list[np.ndarray]:
@@ -90,10 +101,17 @@ def _chosen(names: list[str], outputs: Any) -> list[int]:
     return [names.index(entry) if isinstance(entry, str) else int(entry) for entry in wanted]
 
 
-def scene_of(estimate: Estimate, names: Origin, replays: list[Replay], samples: int, outputs: Any) -> Scene:
+def scene_of(
+    estimate: Estimate,
+    names: Origin,
+    replays: list[Replay],
+    samples: int,
+    outputs: Any,
+    lines: Lines | None = None,
+) -> Scene:
     if replays:  # an estimate of just these runs
         offsets = [replay.theta[len(estimate.kernel.names) :] for replay in replays[1:]]
         estimate = replace(
             estimate, dt=replays[0].record.dt, theta=np.concatenate([replays[0].theta, *offsets])
         )
-    return Scene(estimate, names, replays, samples, _chosen(names.outputs, outputs))
+    return Scene(estimate, names, replays, samples, _chosen(names.outputs, outputs), lines)
