@@ -1,6 +1,7 @@
 """Starts for any formula in s, rational or not: each parameter gets the size that its units suggest."""
 
 import math
+import re
 
 import numpy as np
 
@@ -39,6 +40,7 @@ class Formula:
         nodes = [node for equation in spec.equations for node in _nodes(parse(equation.text))]
         raised = {name for node in nodes if node.kind == "power" for name in node.parts[-1].names()}
         self.exponents = np.isin(kernel.names, list(raised))
+        self._numbers = np.array([(re.findall(r"\d+", name) or [name])[0] for name in kernel.names])
         self.waves = any(node.kind == "call" and node.name in WAVES for node in nodes)
         self.signed = [
             k for k, low, high in zip(self.free, self._box.lower, self._box.upper) if low < 0 < high
@@ -74,14 +76,20 @@ class Formula:
         """Whether two parameters have about the same units, as a capacitance and a constant-phase element have."""
         return bool(abs(self.dimensions.powers[first] - self.dimensions.powers[second]).max() < 0.4)
 
+    def section(self, index: int) -> np.ndarray:
+        """Which parameters have the same first number in their names as this one, as those of one mode or arc do."""
+        return self._numbers == self._numbers[index]
+
     def within(self, values: np.ndarray) -> np.ndarray:
         """Whole thetas: with the fixed values, and inside the bounds."""
         theta = np.tile(self._theta, (*values.shape[:-1], 1))
         theta[..., self.free] = np.clip(values[..., self.free], self._box.lower, self._box.upper)
         return theta
 
-    def draws(self, data: Outline, count: int, chance: np.random.Generator) -> np.ndarray:
-        """Thetas in which each parameter would matter at some point of the data. Peaks are likely points."""
+    def draws(
+        self, data: Outline, count: int, chance: np.random.Generator, aim: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Thetas in which each parameter would matter at some point of the data. Peaks, or `aim`, make points likely."""
         levels = np.log(abs(data.values))
         levels = np.where(np.isfinite(levels), levels, 0)
         levels += (levels == 0) * levels.sum(axis=0) / np.maximum(np.count_nonzero(levels, axis=0), 1)
@@ -89,7 +97,7 @@ class Formula:
         units = np.column_stack([rates, levels @ self._columns.T])
         mean = levels.mean(axis=1)
         peaks = abs(mean - np.interp(rates, rates[[0, -1]], mean[[0, -1]])) ** 2
-        measures = [np.gradient(rates), np.ones(len(rates)), peaks, peaks**3]
+        measures = [np.gradient(rates), np.ones(len(rates)), peaks, peaks**3] if aim is None else [aim]
         likely = np.cumsum(sum(part / (part.sum() + 1e-300) for part in measures))
         points = np.searchsorted(likely, chance.random((count, size)) * likely[-1])
         points = np.where(chance.random((count, size)) < chance.random((count, 1)), points[:, :1], points)

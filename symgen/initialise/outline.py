@@ -40,7 +40,11 @@ def _edges(f: np.ndarray, sums: np.ndarray, counts: np.ndarray, noise: np.ndarra
         sums, counts, noise, width = _pairs(sums), _pairs(counts), _pairs(noise), 2 * width
     urgency[0] = np.inf
     wanted = min(max(POINTS, int(np.count_nonzero(urgency > BEND))), MOST, len(f))
-    return np.flatnonzero(urgency >= np.partition(urgency, -wanted)[-wanted])
+    edges = np.flatnonzero(urgency >= np.partition(urgency, -wanted)[-wanted])
+    # Noise hides the shape of a peak, so the bins beside the sharpest changes are cut in four.
+    sharp, widths = urgency[edges] > 2 * BEND, np.diff(edges, append=len(f))
+    beside = (sharp | np.roll(sharp, -1)) & (widths < np.median(widths)) & (len(edges) < 2 * POINTS)
+    return np.union1d(edges, edges[beside] + widths[beside] * np.arange(4)[:, None] // 4)
 
 
 @np.errstate(all="ignore")

@@ -27,9 +27,10 @@ def _lags(v: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Delays to try: up to a little over the phase lag's slope at the top of the range in which it can be followed."""
     turns = np.nan_to_num(np.angle(np.nansum(values[1:] * values[:-1].conj(), axis=1)))
     top = int(np.argmax(np.append(np.convolve(abs(turns), np.ones(3), "same") > 7, True))) or len(turns)
-    slope = max(-turns[top * 3 // 4 : top].sum() / (v[top] - v[top * 3 // 4] + 1e-300), 0)
+    slopes = (-turns / (np.diff(v) + 1e-300))[max(top - 8, 0) : top]
+    slope = max(np.sort(slopes)[len(slopes) // 2], 0) if len(slopes) else 0
     return np.unique(
-        np.append(slope * np.linspace(0.1, 1, 7), np.maximum(slope + np.linspace(-2, 1, 10) / v[-1], 0))
+        np.append(slope * np.linspace(0.1, 1.3, 8), np.maximum(slope + np.linspace(-2, 1, 10) / v[-1], 0))
     )
 
 
@@ -65,8 +66,14 @@ def from_poles(
 
     for turn in range(1000):
         first, stable = _spread(order * (2 - driven), v, chance if turn else None), driven and turn % 3 != 2
-        lags = _lags(v, data.values) if family.late else [0.0]
-        _, lag, poles, Y = min((fit(first, lag, 6 + order, stable) for lag in lags), key=lambda fit: fit[0])
+        lags = _lags(v, data.values) if family.late else np.zeros(1)
+        if turn and family.late:  # a delay and an all-pass pair are much alike, so others get their chance
+            lags = chance.choice(lags, 5) * np.exp(0.1 * chance.standard_normal(5))
+        best = min((fit(first, lag, 6 + order, stable) for lag in lags), key=lambda fit: fit[0])
+        for step in 0.4 / v[-1] * 0.5 ** np.arange(4 * bool(family.late)):
+            nearby = (fit(best[2], max(best[1] + side * step, 0), 3, stable) for side in (-1, 1))
+            best = min(best, *nearby, key=lambda fit: fit[0])
+        _, lag, poles, Y = best
         found: Poles = [p for p in poles.tolist() if p.imag >= 0 and (driven or p.real < 0)]
         if not found or not np.isfinite(poles).all():
             return

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from symgen.initialise.formula import Formula, curves
-from symgen.initialise.outline import Outline
+from symgen.initialise.outline import TRUST, Outline
 from symgen.initialise.sweep_poles import from_poles
 from symgen.objectives.frequency import ResponseObjective, SpectrumObjective
 from symgen.objectives.objective import Meter
@@ -40,6 +40,7 @@ class SweepSearch:
         else:
             self.whole = objective.but(density=data.values, averages=data.weights.max(axis=1), **common)
         self._weight, self._fresh = float(data.weights.sum()), list[float]()
+        self._aimed: Iterator[np.ndarray] = iter(())
         self._stages: dict[bytes, list[Sweeping]] = {}
 
     def _stages_for(self, theta: np.ndarray) -> list[Sweeping]:
@@ -90,11 +91,18 @@ class SweepSearch:
         self._fresh += [end.value] * fresh
         self.ends = sorted([*self.ends, end], key=lambda end: end.value)
 
+    def _effects(self) -> np.ndarray:
+        """Of each free parameter on the best: its square, over its variance if all else were known."""
+        best = self.ends[0]
+        return best.point.information.diagonal() * best.theta[self.formula.free] ** 2
+
     def _varied(self, fresh: np.ndarray) -> np.ndarray:
         """The best, with new values for the parameters that it has lost the use of, and for a few others."""
-        best, free = self.ends[0], np.array(self.formula.free)
-        theta, effects = best.theta.copy(), best.point.information.diagonal() * best.theta[free] ** 2
+        theta, free, effects = self.ends[0].theta.copy(), np.array(self.formula.free), self._effects()
         renewed = (effects < 1) | (self.chance.random(len(free)) < 2 / len(free))
+        if self.chance.random() < 0.5:  # or for the one that matters least, and all that go with it
+            weakest = self.chance.choice(np.argsort(effects)[:3])
+            renewed = self.formula.section(int(free[weakest]))[free]
         theta[free[renewed]] = np.copysign(fresh, theta)[free[renewed]]
         return theta
 
@@ -127,20 +135,22 @@ class SweepSearch:
                     fresh = np.where(np.isnan(self.hints), fresh[: len(self.hints)], self.hints)
                     fresh = self.formula.within(fresh)
                 if k % 3 == 2 and self.ends:
-                    yield self._varied(fresh), k % 2 == 0, False
+                    yield self._varied(next(self._aimed, fresh)), k % 2 == 0, False
                     continue
                 if batch and signed and k % 6 == 1:
                     fresh[self.chance.choice(signed)] *= -1
                 yield fresh, k % 4 != 3, True
 
     def _white(self) -> bool:
-        """Whether the best leaves residuals that look like noise, or nothing."""
+        """Whether the best leaves residuals that look like noise, or nothing. New draws aim at what it leaves."""
         whole, data = self.whole, self.data
         model = curves(whole.kernel, self.ends[0].theta, data.f, getattr(whole, "dt", 1.0), [])[0]
         misfit = np.nan_to_num(np.log(model / data.values)) * np.sqrt(data.weights)
-        squares = np.vdot(misfit, misfit).real
+        power, following = abs(misfit) ** 2, np.vdot(misfit[1:], misfit[:-1]).real
+        self._aimed = iter(self.formula.draws(data, 64, self.chance, power.sum(axis=1) ** 2))
         return bool(
-            squares < 1e-9 or np.vdot(misfit[1:], misfit[:-1]).real < squares / math.sqrt(misfit.size)
+            power.sum() < 1e-9
+            or (following < power.mean() * power.size**0.5 and power.max() < 12 * power.mean())
         )
 
     def _settled(self, tries: int, white: bool) -> bool:
@@ -148,7 +158,9 @@ class SweepSearch:
         size, hits = len(self.formula.free), sum(value < self.ends[0].value + SAME for value in self._fresh)
         if white:
             return tries >= (1 if hits > 1 else 4) * size
-        return tries >= (2 if hits > 4 else 20) * size
+        best = self.ends[0].point
+        sound = self._effects().min() > 1 and best.squares < (2 * TRUST) ** 2 * self._weight + 2 * best.count
+        return tries >= (2 if hits > 4 and sound else 20) * size
 
     def run(self) -> list[np.ndarray]:
         """The best distinct optima, the best first."""
