@@ -14,6 +14,7 @@ from symgen.files import write
 from symgen.fitting import band, driver, frequency
 from symgen.fitting.options import Options, checked
 from symgen.inference import intervals
+from symgen.inference.blackbox import BlackBox
 from symgen.inference.diagnostics import Diagnostic, diagnose
 from symgen.inference.estimate import Estimate
 from symgen.kernel.kernel import Kernel
@@ -79,6 +80,12 @@ class Fit(Estimate):
         """The profile-likelihood interval. A loaded fit needs `data`, the records that were fitted."""
         self._require_shown(name)
         records = None if data is None or joined(data) else list(map(self._in_own_units, MDB(data)))
+        if isinstance(self.kernel, BlackBox) and (
+            data is not None or not (self.frequency and self.frequency.objective)
+        ):
+            raise DataError(
+                "only the fit that identify returned has a profile, with no data=: run identify again"
+            )
         if self.frequency and data is not None:
             given = {key: self.settings.get(key) for key in ("fixed", "bounds", "offset", "hold", "loss")}
             options = checked(given | {"band": self.frequency.bands, "start": self.params})

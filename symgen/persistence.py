@@ -11,6 +11,7 @@ import numpy as np
 
 from symgen.errors import DataError, SpecError
 from symgen.files import write
+from symgen.inference.blackbox import BlackBox
 from symgen.inference.diagnostics import Diagnostic
 from symgen.inference.estimate import Estimate
 from symgen.inference.intervals import interval
@@ -35,7 +36,8 @@ NUMBER, NOTHING = (int, float), type(None)
 FIGURE = (int, float, NOTHING)
 CANDIDATE = {"poles": int, "zeros": int, "delay": object, "disturbance": object}
 CANDIDATE |= {"loglike": FIGURE, "bic": FIGURE, "chosen": object, "error": object}  # type: ignore[dict-item]
-ROOTS = "poles", "zeros", "noise_poles"
+FRACTIONS = dict.fromkeys(("reals", "pairs", "outputs", "inputs"), int) | {"delay": bool}
+FRACTIONS |= {"powers": [int], "unstable": [int]}  # type: ignore[dict-item]
 SWEPT = {
     "kind": set(KINDS),
     "span": [NUMBER],
@@ -74,7 +76,7 @@ def as_dict(estimate: Estimate, findings: Findings) -> dict[str, Any]:
             "intervals": {name: interval(estimate, name) for name in estimate.params},
             "units": units(estimate, findings.origin),
         }
-        | ({root: [] for root in ROOTS} if estimate.kernel.facts.obstacle else take(*ROOTS))
+        | estimate.roots()
         | take("loglike", "aic", "bic")
         | {
             "fit_percent": findings.agreement and findings.agreement._asdict(),
@@ -90,8 +92,9 @@ def as_dict(estimate: Estimate, findings: Findings) -> dict[str, Any]:
 
 
 def save(estimate: Estimate, findings: Findings, path: str | os.PathLike[str]) -> Path:
-    rest = {
-        "spec": estimate.spec.table(),
+    kernel = estimate.kernel
+    model = {"fractions": kernel.structure} if isinstance(kernel, BlackBox) else {"spec": kernel.spec.table()}
+    rest = model | {
         "start_mode": next(name for name, mode in START_MODES.items() if mode == estimate.start_mode),
         "initial_states": estimate.initial_states,
         "outcome": estimate.outcome.name.lower(),
@@ -175,8 +178,18 @@ def _swept(table: _Table) -> Swept | None:
     return Swept(**{key: given[key] for key in SWEPT})
 
 
+def _kernel(table: _Table) -> Kernel:
+    if "fractions" not in table.fields:
+        return Kernel(from_table(table.take("spec", dict), table.take("model", str)))
+    structure = {key: table.take("fractions", FRACTIONS)[key] for key in FRACTIONS}
+    table.require("fractions", BlackBox.possible(**structure))
+    table.require("frequency", table.fields["frequency"] is not None)
+    return BlackBox(**structure)
+
+
 def _estimate(table: _Table) -> Estimate:
-    kernel = Kernel(from_table(table.take("spec", dict), table.take("model", str)))
+    kernel = _kernel(table)
+    black = isinstance(kernel, BlackBox)
     runs, inputs = len(table.take("offsets", list)), [entry.name for entry in kernel.spec.inputs]
     table.require("offsets", runs > 0)
     entries = kernel.entry_names(runs)
@@ -212,7 +225,7 @@ def _estimate(table: _Table) -> Estimate:
         history=_floats(table.fields["history"]),
         settings=_settings(table),
         notes=tuple(table.take("notes", [str])),
-        candidates=tuple(table.take("candidates", [CANDIDATE])),
+        candidates=tuple(table.take("candidates", [CANDIDATE | {"score": FIGURE} if black else CANDIDATE])),
         combinations={name: (_floats(pair)[0], _floats(pair)[1]) for name, pair in combinations.items()},
         lead=table.fields["lead"],
         frequency=_swept(table),

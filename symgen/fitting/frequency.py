@@ -60,6 +60,10 @@ def _check(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Options)
             f"{spec.name} has {len(spec.outputs)} output(s) and {len(spec.inputs)} input(s), "
             f"but the data have {data.outputs} and {data.inputs}"
         )
+    check_options(data, options)
+
+
+def check_options(data: FrequencyResponse | Spectrum, options: Options) -> None:
     for name in IN_TIME:
         if getattr(options, name) not in (Options._field_defaults[name], "auto", "bandlimited"):
             raise SpecError(f"{name} belongs to records in time, not to a {type(data).__name__}")
@@ -166,9 +170,7 @@ def estimate(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Option
         settled, note = _screened(measured, settled, solve)
         notes += (note,)
     best, coloured = settled.best, None
-    names = (
-        list(data.names) if data.inputs < 2 else [f"{y}/{u}" for y in data.names for u in data.input_names]
-    )
+    names = data.entries
     if best.converged:
         best, conventions = conventional(
             best, solve, partial(hints_of, kernel, measured.parameters, options), searched

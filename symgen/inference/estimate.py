@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen.errors import DataError, SpecError
+from symgen.inference.blackbox import BlackBox
 from symgen.inference.snapshot import Snapshot
 from symgen.inference.swept import Swept
 from symgen.kernel.kernel import STATIONARY, Kernel, StateSpace
@@ -149,16 +150,22 @@ class Estimate:
 
     @cached_property
     def system(self) -> System:
+        if isinstance(self.kernel, BlackBox):
+            return self.kernel.system(self.theta)
         return system_of(self.state_space, self.kernel.facts)
 
     @property
     def poles(self) -> np.ndarray:
         """The poles of the transfer function, slowest first, in radians per unit of time."""
+        if isinstance(self.kernel, BlackBox):
+            return self.kernel.poles(self.theta)
         return eigenvalues(self.system.A[0])
 
     @property
     def zeros(self) -> np.ndarray:
         """Its zeros; with several inputs or outputs, its transmission zeros."""
+        if isinstance(self.kernel, BlackBox):
+            return self.kernel.zeros(self.theta)
         return invariant_zeros(*(part[0] for part in self.system[:4]))
 
     @property
@@ -166,6 +173,16 @@ class Estimate:
         """The poles of a separate disturbance model, which the measured inputs do not excite."""
         others, levels = self.system.others, {noise.level for noise in self.spec.noises}
         return eigenvalues(others[:0, :0] if set(self.unmeasured) - levels else others)
+
+    def roots(self) -> dict[str, np.ndarray]:
+        """`poles`, `zeros` and `noise_poles` by name, and empty where they have no meaning."""
+        found = {}
+        for name in "poles", "zeros", "noise_poles":
+            try:
+                found[name] = getattr(self, name)
+            except SpecError:
+                found[name] = np.empty(0, complex)
+        return found
 
     def _over(self, f: Any, curve: response.Curve, layers: int) -> np.ndarray:
         states = self.kernel.facts.states

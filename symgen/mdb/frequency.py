@@ -37,6 +37,15 @@ class _Sweep:
         """The inputs' names: `u`, or `u1`, `u2`..., unless others were given."""
         return self._input_names or numbered("u", self.inputs)
 
+    @property
+    def entries(self) -> list[str]:
+        """A name for each curve: the output's, or `output/input` if there are several inputs."""
+        return (
+            list(self.names)
+            if self.inputs < 2
+            else [f"{y}/{u}" for y in self.names for u in self.input_names]
+        )
+
     def __len__(self) -> int:
         return len(self.f)
 

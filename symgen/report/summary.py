@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.inference.blackbox import BlackBox
 from symgen.inference.estimate import Estimate
 from symgen.inference.intervals import interval
 from symgen.mdb.units import hertz, restated, seconds_in
@@ -15,6 +16,8 @@ from symgen.report.findings import Findings, Origin
 from symgen.report.layout import Section, Summary
 
 RUNS_LISTED = 8
+BRIEF = 20  # parameters of a black box, beyond which only its poles are listed
+POLES_LISTED, CANDIDATES_LISTED = 32, 6  # of a black box; a pair counts once
 STRONG = 0.95  # a correlation worth a mention
 CRITERIA = {"ml": "maximum likelihood (ml)", "ipi": "indirect index (ipi)"}
 HOLDS = {
@@ -183,11 +186,7 @@ def _estimates(estimate: Estimate, origin: Origin) -> Section:
 
 def _roots(estimate: Estimate, origin: Origin) -> Section:
     rows = []
-    for kind, roots in (
-        ("pole", estimate.poles),
-        ("zero", estimate.zeros),
-        ("noise pole", estimate.noise_poles),
-    ):
+    for kind, roots in zip(("pole", "zero", "noise pole"), estimate.roots().values()):
         for root in (root for root in roots.tolist() if root.imag >= 0):
             place = _figure(root.real) + f" +/- {root.imag:.5g}j" * bool(root.imag)
             damping = _figure(-root.real / abs(root), ".4g") if root.imag else ""
@@ -204,30 +203,62 @@ def _roots(estimate: Estimate, origin: Origin) -> Section:
     )
 
 
-def _candidates(candidates: tuple[dict[str, Any], ...]) -> Section:
+def _poles(estimate: Estimate, kernel: BlackBox, origin: Origin) -> Section:
+    """A row for each real pole and each pair, by rising frequency."""
+
+    def cells(name: str) -> list[str]:
+        return _row(estimate, name, "")[1:3] if name in estimate.params else ["", ""]
+
+    names = [name for name in kernel.names[: kernel.shared] if name.startswith(("corner", "f"))]
+    names.sort(key=lambda name: abs(estimate.params[name]))
+    rows = [[name, *cells(name), *cells(name.replace("f", "zeta") * name.startswith("f"))] for name in names]
+    if len(rows) > POLES_LISTED:
+        rows[POLES_LISTED:] = [[f"{len(rows) - POLES_LISTED} more", *[""] * 4]]
+    rows += [["L", *cells("L"), "", ""]] * ("L" in estimate.params)
+    return Section(
+        _plural(len(estimate.poles), "pole")
+        + f", common to {math.prod(kernel.shape)} responses" * (kernel.shape != (1, 1)),
+        rows,
+        "<>>>>",
+        ["", "frequency", "std err", "zeta", "std err"],
+        f"Frequency is the undamped one, in {hertz(origin.time_unit)}. "
+        f"All {len(kernel.names)} parameters are in fit.params.",
+    )
+
+
+def _candidates(candidates: tuple[dict[str, Any], ...], listed: int | None = None) -> Section:
+    """With `listed`, only so many of the best, and the chosen one."""
+
+    key, label = ("score", "adjusted BIC") if all("score" in row for row in candidates) else ("bic", "BIC")
+
     def bic(row: dict[str, Any]) -> float:
-        return math.inf if row["bic"] is None or math.isnan(row["bic"]) else row["bic"]
+        return math.inf if row[key] is None or math.isnan(row[key]) else row[key]
 
     best, rows = min(map(bic, candidates)), []
-    for row in sorted(candidates, key=bic):
+    for rank, row in enumerate(sorted(candidates, key=bic)):
+        if listed and rank >= listed and not row["chosen"]:
+            continue
         disturbance = str(row["disturbance"] or "none")
         structure = [str(row["poles"]), str(row["zeros"]), "yes" if row["delay"] else "no", disturbance]
         figures = [row["loglike"], bic(row), bic(row) - best] if bic(row) < math.inf else [None] * 3
         remark = "chosen" if row["chosen"] else str(row["error"] or "")
         remark = remark if len(remark) <= 40 else remark[:37] + "..."
         rows.append([*structure, *(_figure(x, ".2f") for x in figures), remark])
-    header = ["poles", "zeros", "delay", "disturbance", "log-likelihood", "BIC", "excess", ""]
+    header = ["poles", "zeros", "delay", "disturbance", "log-likelihood", label, "excess", ""]
     return Section("Candidates, best first", rows, ">>>>>>><", header)
 
 
 def _sections(estimate: Estimate, findings: Findings) -> Iterator[Section]:
     yield _setting(estimate, findings.origin)
-    yield _estimates(estimate, findings.origin)
-    if not estimate.kernel.facts.obstacle:
+    kernel = estimate.kernel
+    if isinstance(kernel, BlackBox) and len(kernel.names) > BRIEF:
+        yield _poles(estimate, kernel, findings.origin)
+    else:
+        yield _estimates(estimate, findings.origin)
         yield _roots(estimate, findings.origin)
     yield _quality(estimate, findings)
     if estimate.candidates:
-        yield _candidates(estimate.candidates)
+        yield _candidates(estimate.candidates, CANDIDATES_LISTED if isinstance(kernel, BlackBox) else None)
     yield Section("Notes", [("-", note) for note in estimate.notes])
     rows = [("!", item.message) for item in findings.diagnostics]
     if not findings.agreement:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from symgen.errors import SpecError, optional
+from symgen.inference.blackbox import BlackBox
 from symgen.inference.estimate import Estimate
 from symgen.lti.system import invariant_zeros
 from symgen.spec.inline import whole
 
 MOST_PADE = 20
+MOST_DEGREE = 20  # of a black box, beyond which polynomials would lose it
 
 
 def _pade(delay: float, order: int) -> tuple[np.ndarray, ...]:
@@ -52,12 +54,29 @@ def _polynomials(A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray) -> 
     return [gain.item() * np.atleast_1d(np.poly(roots)), np.atleast_1d(np.poly(np.linalg.eigvals(A)))]
 
 
+def _transfer_function(estimate: Estimate, matrices: list[np.ndarray]) -> list[np.ndarray] | None:
+    """The polynomials, or None where a state-space form is the better one."""
+    kernel, single = estimate.kernel, matrices[3].size == 1
+    if not isinstance(kernel, BlackBox):
+        return _polynomials(*matrices) if single else None
+    if single and (kernel.excess or len(estimate.poles) <= MOST_DEGREE):
+        top, bottom = _polynomials(*matrices)
+        if np.isfinite([*top, *bottom]).all():
+            return [top, bottom[: len(bottom) - kernel.excess]]
+    if kernel.excess:
+        raise SpecError(
+            "this model rises with frequency, so it has no state-space form, and it is too large for one "
+            "transfer function: use its frequency_response, or its params"
+        )
+    return None
+
+
 def to_control(estimate: Estimate, pade: int | None) -> Any:
     control = optional("control", "control", "to_control")
     matrices, spec = _matrices(estimate, pade), estimate.spec
     names = {"outputs": list(spec.outputs)} | ({"inputs": list(estimate.holds)} if spec.inputs else {})
-    if matrices[3].size == 1:
-        return control.tf(*_polynomials(*matrices), 0, **names)
+    if polynomials := _transfer_function(estimate, matrices):
+        return control.tf(*polynomials, 0, **names)
     return control.ss(*matrices, 0, **names)
 
 
@@ -65,9 +84,9 @@ def to_scipy(estimate: Estimate, pade: int | None) -> Any:
     from scipy import signal
 
     matrices = _matrices(estimate, pade)
-    if matrices[3].size > 1:
+    if not (polynomials := _transfer_function(estimate, matrices)):
         return signal.StateSpace(*matrices)
     # The constructor would drop leading coefficients below 1e-14, which is a matter of units.
     result = signal.TransferFunction([1.0], [1.0])
-    result.num, result.den = _polynomials(*matrices)
+    result.num, result.den = polynomials
     return result

@@ -1,39 +1,24 @@
-"""Choose a transfer function's poles, zeros, delay and disturbance model from the data, by BIC."""
+"""Choose a transfer function's poles, zeros, delay and disturbance model from records, by BIC."""
 
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from symgen.errors import DataError, FitError, SpecError
+from symgen.errors import DataError, FitError
 from symgen.fit import Fit, fitted
 from symgen.fitting.driver import Trial, trial
 from symgen.fitting.options import Options, checked
 from symgen.mdb import Record
-from symgen.model import Model, as_records, tf
-from symgen.spec.inline import whole
+from symgen.model import Model
+from symgen.selection.structures import Structure, model_of, table
 
-MOST_POLES = 20
 HALVED = 0.35  # nats for each value that halving the residuals' variance gains
 HELD = (
     "The input depends on the output, so it is taken as held, as a sampled controller's is, and as having no "
     'direct feedthrough: either would fit part of the controller. Pass hold="foh" to overrule that.'
 )
-
-
-class Structure(NamedTuple):
-    poles: int
-    zeros: int
-    delay: bool
-    disturbance: int  # the order of the noise filter; 0 for none
-
-
-@lru_cache(maxsize=128)
-def _model(structure: Structure, measured: bool) -> Model:
-    poles, zeros, delay, disturbance = structure
-    return tf(poles=poles, zeros=zeros, input=measured, delay=delay, disturbance=disturbance or None)
 
 
 class _Selection:
@@ -62,7 +47,7 @@ class _Selection:
         return min(self.trials, key=self.bic, default=None)
 
     def _widest(self, poles: int, disturbance: int) -> Model:
-        return _model(
+        return model_of(
             Structure(poles, poles - (not self.measured), self.measured, disturbance), self.measured
         )
 
@@ -155,18 +140,7 @@ class _Selection:
                 self._with_feedthrough(best)
 
     def table(self, chosen: Structure, fit: Fit) -> tuple[dict[str, Any], ...]:
-        rows = []
-        for structure in sorted({*self.trials, *self.errors}):
-            found, error = (
-                fit if structure == chosen else self.trials.get(structure),
-                self.errors.get(structure),
-            )
-            rows.append(
-                structure._asdict()
-                | {"loglike": found and float(found.loglike), "bic": found and float(found.bic)}
-                | {"chosen": structure == chosen, "error": None if found else str(error)}
-            )
-        return tuple(rows)
+        return table(self.trials, self.errors, chosen, fit)
 
 
 def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
@@ -174,7 +148,7 @@ def _fitted(selection: _Selection, options: dict[str, Any]) -> Fit:
     selection.run()
     spare = None
     while best := selection.best():
-        found, model = selection.trials[best], _model(best, selection.measured)
+        found, model = selection.trials[best], model_of(best, selection.measured)
         known = set(model.kernel.entry_names(len(selection.records))) - {"Q"}
         start = {name: value for name, value in found.params.items() if name in known}
         chosen = {"criterion": options.get("criterion") or "ml", "start": start, "hold": found.hold}
@@ -224,26 +198,14 @@ def _without_the_controller(selection: _Selection, fit: Fit, options: dict[str, 
     return fit
 
 
-def identify(
-    y: Any, u: Any = None, t: Any = None, dt: Any = None, yerr: Any = None,
-    *, max_poles: int = 10, max_disturbance: int = 3, **options: Any,
-) -> Fit:  # fmt: skip
-    """Fit the transfer function whose structure has the lowest BIC, by maximum likelihood.
-
-    The data are as for `Model.fit`, with one output and at most one input. With an input, a delay and a noise
-    filter of up to `max_disturbance` poles are considered too. The options are those of `Model.fit`, except
-    `start`. The fit's `candidates` has a row for each structure that was tried.
-    """
-    records, settings = as_records(y, u, t, dt, yerr), checked(options)
+def from_records(records: Sequence[Record], limits: tuple[int, int], options: dict[str, Any]) -> Fit:
+    """`limits` has the most poles of the plant and of the disturbance."""
     if records[0].outputs > 1 or records[0].inputs > 1:
         raise DataError(
             f"identify takes one output and at most one input, but the record has {records[0].outputs} and "
-            f"{records[0].inputs}: choose the columns, or fit symgen.modal or a spec of your own"
+            f"{records[0].inputs}: choose the columns, give band=, or fit symgen.modal or a spec of your own"
         )
-    if settings.start:
-        raise SpecError("identify takes no start, as the parameters depend on the orders that it chooses")
-    poles = whole(max_poles, "max_poles", 1, MOST_POLES)
-    limits = poles, whole(max_disturbance, "max_disturbance", 0, MOST_POLES)
+    settings = checked(options)
     selection = _Selection(records, settings, *limits)
     if (fit := _fitted(selection, options)).lead:
         fit = _fitted(selection := _Selection(records, settings, *limits, fit.lead), options)
