@@ -89,7 +89,7 @@ class Formula:
     def draws(
         self, data: Outline, count: int, chance: np.random.Generator, aim: np.ndarray | None = None
     ) -> np.ndarray:
-        """Thetas in which each parameter would matter at some point of the data. Peaks, or `aim`, make points likely."""
+        """Thetas in which each parameter would matter at some point of the data. `aim` weighs the points."""
         levels = np.log(abs(data.values))
         levels = np.where(np.isfinite(levels), levels, 0)
         levels += (levels == 0) * levels.sum(axis=0) / np.maximum(np.count_nonzero(levels, axis=0), 1)
