@@ -38,7 +38,7 @@ from symgen.report.findings import (
 from symgen.report.layout import Summary
 from symgen.report.scene import Scene, scene_of
 from symgen.report.summary import summarise
-from symgen.report.sweep import lines_of
+from symgen.report.sweep import fitted_lines, lines_of
 from symgen.spec.inline import whole
 
 
@@ -89,7 +89,13 @@ class Fit(Estimate):
         if self.frequency and data is not None:
             given = {key: self.settings.get(key) for key in ("fixed", "bounds", "offset", "hold", "loss")}
             options = checked(given | {"band": self.frequency.bands, "start": self.params})
-            return fitted(self.kernel, joined(data) or records or (), options).profile(name, level)
+            other = DataError("a profile needs the data that were fitted, and these are others")
+            if (records is None) == (self.frequency.kind == "band"):
+                raise other
+            again = fitted(self.kernel, joined(data) or records or (), options)
+            if any(abs(again.params[key] - self.params[key]) > self.stderr[key] / 4 for key in self.names):
+                raise other
+            return again.profile(name, level)
         return intervals.profile(self, name, level, records)
 
     def summary(self) -> Summary:
@@ -111,9 +117,8 @@ class Fit(Estimate):
         return persistence.save(self, self.findings, path)
 
     def _scene(self, data: Any, outputs: Any) -> Scene:
-        if data is None and (swept := self.frequency):
-            lines = swept.lines() if swept.lines else None
-            return scene_of(self, self.findings.origin, [], self.samples, outputs, lines)
+        if data is None and self.frequency:
+            return scene_of(self, self.findings.origin, [], self.samples, outputs, fitted_lines(self))
         if data is None:
             return scene_of(self, self.findings.origin, fitted_heads(self), self.samples, outputs)
         if sweep := joined(data):

@@ -8,6 +8,7 @@ from scipy import signal
 
 from symgen.lti.measured import hold_response, response_in_bands
 from symgen.mdb import Record
+from symgen.spec.schema import INTERPOLATED
 
 JITTER = 0.1  # of a step, within which sampling counts as even
 SHORTEST = 16  # samples in a stretch worth transforming
@@ -64,7 +65,7 @@ def transfer(parts: Sequence[tuple[np.ndarray, np.ndarray]], dt: float, holds: S
     """
     f = np.concatenate([np.fft.rfftfreq(len(y) - 1, dt)[1:] for y, _ in parts])
     Y, U = (np.concatenate([np.fft.rfft(np.diff(p[k], axis=0), axis=0)[1:] for p in parts]) for k in (0, 1))
-    U = U * np.transpose([hold_response(2 * np.pi * dt * f, hold == "foh") for hold in holds])
+    U = U * np.transpose([hold_response(2 * np.pi * dt * f, hold in INTERPOLATED) for hold in holds])
     bands = list(_bands(f, 2 * len(holds) + (1 if len(f) < 1000 else 3)))
     lines, counts = np.concatenate(bands), np.array([len(band) for band in bands])
     firsts = np.cumsum(counts) - counts

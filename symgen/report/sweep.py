@@ -34,6 +34,19 @@ def _model(estimate: Estimate, f: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
+def fitted_lines(estimate: Estimate) -> Lines | None:
+    """The fit's own. A record's response is freed of its hold and aliases, which the model's curve lacks."""
+    if not ((swept := estimate.frequency) and swept.lines):
+        return None
+    lines = swept.lines()
+    if not (swept.kind == "band" and estimate.spec.inputs):
+        return lines
+    model = _model(estimate, lines.f)
+    measured = np.where(lines.model != 0, lines.measured * model / lines.model, lines.measured)
+    return lines._replace(measured=measured, model=model)
+
+
+@np.errstate(all="ignore")
 def lines_of(estimate: Estimate, data: FrequencyResponse | Spectrum) -> Lines:
     """Any measurement in the fitted bands. Its residuals are scaled by their own scatter."""
     spec, swept = estimate.spec, estimate.frequency

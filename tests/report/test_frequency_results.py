@@ -125,7 +125,6 @@ def test_the_page_of_a_model_without_states_is_whole_and_text_stays_text(tmp_pat
     assert "no poles and no discrete model" in page.text and MARKUP[:-5] in page.text
 
 
-@pytest.mark.filterwarnings("ignore:All-NaN slice")  # from the search for a start
 def test_a_matrix_of_responses(tmp_path):
     lines = ['outputs = ["y1", "y2", "y3"]', "[inputs]", "u1 = {}", "u2 = {}", "[equations]"]
     lines += [f'y{j} = "({j}*u1 + u2) * K*exp(-sqrt(a*s)) + v{j}"' for j in (1, 2, 3)]
@@ -134,7 +133,8 @@ def test_a_matrix_of_responses(tmp_path):
     (tmp_path / "m.toml").write_text("\n".join(lines))
     H = np.exp(-np.sqrt(0.2j * np.pi * F))[:, None, None] * [[1, 1], [2, 1], [3, 1]]
     H[:, 1, 1] = np.nan
-    fit = symgen.load(tmp_path / "m.toml").fit(symgen.FrequencyResponse(F, noisy(H)))
+    data = symgen.FrequencyResponse(F, noisy(H))
+    fit = symgen.load(tmp_path / "m.toml").fit(data, start={"K": 1, "a": 0.1})
     dots, line = panels(fit.plot())["Magnitude y3 / u1"].lines
     assert_allclose([dots.get_ydata()[0], line.get_ydata()[0]], abs(H[0, 2, 0]), rtol=1e-3)
     chosen = [title for title in panels(fit.plot(outputs="y2")) if title.startswith("Response")]
