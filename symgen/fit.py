@@ -125,8 +125,14 @@ class Fit(Estimate):
             lines = lines_of(self, sweep)
             return scene_of(self, self._named_like(sweep), [], len(sweep), outputs, lines)
         records = list(MDB(data)) if isinstance(data, (MDB, list, tuple)) else [data]
+        if self.frequency and self.frequency.kind == "band":
+            records = [self._run(record)[1] for record in records]
+            fixed = {name: self.params[name] for name in self.kernel.names}
+            given = {"fixed": fixed, "band": self.frequency.bands, "hold": self.settings.get("hold")}
+            lines = fitted_lines(fitted(self.kernel, records, checked(given)))
+            return scene_of(self, origin(self, records), [], sum(map(len, records)), outputs, lines)
+        self.require_filter("a plot against a record")
         runs = list(map(self._run, records))
-        self.require_noise("a plot against a record")
         if len(runs) == len(self.offsets):
             runs = [(run, record) for run, (_, record) in enumerate(runs)]
         names, samples = origin(self, [record for _, record in runs]), sum(len(record) for _, record in runs)
@@ -185,8 +191,6 @@ class Fit(Estimate):
 
     def _run(self, data: Record | int | None) -> tuple[int, Record]:
         """A record and the run whose offsets it gets: the first, if it is new."""
-        if obstacle := self.kernel.facts.obstacle:
-            raise SpecError(obstacle)
         runs = self.data or ()
         if isinstance(data, Record):
             return next((k for k, record in enumerate(runs) if record is data), 0), self._in_own_units(data)
@@ -209,9 +213,8 @@ class Fit(Estimate):
         return result
 
     def _path(self, data: Record | int | None, horizon: int) -> Path:
-        run, record = self._run(data)
-        self.require_noise("a Kalman filter")
-        return self._along(run, record, lambda replay: replay.estimate(horizon))
+        self.require_filter("a Kalman filter")
+        return self._along(*self._run(data), lambda replay: replay.estimate(horizon))
 
     def predict(self, horizon: int = 1, data: Record | int | None = None) -> Path:
         """Each sample as predicted `horizon` samples earlier. `std` includes the sample noise."""
@@ -232,6 +235,7 @@ class Fit(Estimate):
 
         Noise is drawn if there is a `seed` or no measured input, unless `noise` says otherwise.
         """
+        self.require_states()
         run, record = self._run(data)
         drawn, result = seed is not None or not self.spec.inputs if noise is None else noise, record[:]
         if drawn:

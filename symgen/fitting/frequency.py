@@ -9,6 +9,7 @@ import numpy as np
 from symgen.errors import DataError, FitError, IdentifiabilityError, SpecError
 from symgen.fitting.given import confirms, given_start, hints_of, tolerance
 from symgen.fitting.measurement import Density, Measurement, Response, Settled, Solve
+from symgen.fitting.optimum import may_be_stationary
 from symgen.fitting.options import Options
 from symgen.fitting.result import conclude
 from symgen.inference import line_checks
@@ -20,7 +21,7 @@ from symgen.initialise.formula import PROBES, curves
 from symgen.initialise.outline import outline
 from symgen.initialise.probes import generic_point
 from symgen.initialise.sweep_search import Found, Sweeping, SweepSearch
-from symgen.kernel.kernel import Kernel
+from symgen.kernel.kernel import PREDICTOR, Kernel
 from symgen.mdb.frequency import FrequencyResponse, Spectrum
 from symgen.objectives.objective import Meter
 from symgen.objectives.parameters import ParameterMap, parameter_map
@@ -186,4 +187,6 @@ def estimate(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Option
         best.objective, lines, data,
     )  # fmt: skip
     fit = conclude(best, options, swept, dt, len(data), notes, coloured)
+    if not (fit.unmeasured or may_be_stationary(kernel, options)):  # a record's start must then be estimated
+        fit = replace(fit, start_mode=PREDICTOR)
     return replace(fit, settings=fit.settings | {"loss": "robust"}) if options.loss == "robust" else fit

@@ -114,11 +114,17 @@ class Estimate:
                 "in fixed= when fitting it, or fit a record in time"
             )
 
-    def interval_for(self, purpose: str, dt: Any) -> Any:
-        """The interval at which a filter will run, once it is known that this fit can give one."""
+    def require_states(self) -> None:
         if obstacle := self.kernel.facts.obstacle:
             raise SpecError(obstacle)
+
+    def require_filter(self, purpose: str) -> None:
+        self.require_states()
         self.require_noise(purpose)
+
+    def interval_for(self, purpose: str, dt: Any) -> Any:
+        """The interval at which a filter will run, once it is known that this fit can give one."""
+        self.require_filter(purpose)
         if dt is None and self.frequency and self.frequency.kind == "response":
             raise SpecError(f"a response has no sampling interval: give {purpose} its dt")
         return self.dt if dt is None else dt

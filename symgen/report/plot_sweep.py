@@ -46,6 +46,12 @@ def _dots(axes: Any, x: np.ndarray, y: np.ndarray, colour: str = DATA, label: st
     axes.plot(x, y, color=colour, label=label, alpha=0.5 if len(x) > 5000 else None, **style)
 
 
+def _legend(axes: Any, **options: Any) -> None:
+    legend(axes, **options)
+    for handle in axes.get_legend().legend_handles:
+        handle.set(markersize=7, alpha=1)
+
+
 def _unit(scene: Scene, entry: Entry) -> str:
     unit = scene.origin.units.get(entry.output)
     return f" ({literal(unit, 16)})" if unit else ""
@@ -131,7 +137,7 @@ def _rows(scene: Scene, entries: list[Entry], figure: Any) -> None:
         plane.set_title("Nyquist plot")
         figure.align_ylabels([gain, phase])
         if not k:
-            legend(gain)
+            _legend(gain)
 
 
 def _matrix(
@@ -157,7 +163,7 @@ def _matrix(
     for axes in grid.flat[len(entries) :]:
         axes.set_axis_off()
     if not scene.inputs:
-        legend(grid[0, 0])
+        _legend(grid[0, 0])
 
 
 def residuals(axes: Any, scene: Scene) -> None:
@@ -174,7 +180,7 @@ def residuals(axes: Any, scene: Scene) -> None:
     for (label, rows), colour in zip(series, COLOURS):
         _dots(axes, np.tile(f, len(rows)), rows.ravel(), colour, label)
     if len(series) > 1:
-        legend(axes, ncols=2, handletextpad=0, columnspacing=0.4, markerscale=2, fontsize=7)
+        _legend(axes, ncols=2, handletextpad=0, columnspacing=0.4, fontsize=7)
     axes.set(xscale=scene.curves.scale, xlim=scene.curves.f[[0, -1]], title="Standardised residuals")
     _frequency_axis(axes, scene)
 

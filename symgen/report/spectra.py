@@ -58,6 +58,7 @@ def scattered(t: np.ndarray, series: np.ndarray, dt: float) -> Points:
     return Points(f.reshape(-1, 4).mean(axis=1), power.reshape(len(f) // 4, 4, -1).mean(axis=1))
 
 
+@np.errstate(all="ignore")  # an input may be constant
 def transfer(parts: Sequence[tuple[np.ndarray, np.ndarray]], dt: float, holds: Sequence[str]) -> Points:
     """From pairs of an output and its inputs, the response by least squares in each band, and its errors.
 
