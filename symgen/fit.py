@@ -122,8 +122,7 @@ class Fit(Estimate):
         if data is None:
             return scene_of(self, self.findings.origin, fitted_heads(self), self.samples, outputs)
         if sweep := joined(data):
-            lines = lines_of(self, sweep)
-            return scene_of(self, self._named_like(sweep), [], len(sweep), outputs, lines)
+            return scene_of(self, self._named_like(sweep), [], len(sweep), outputs, lines_of(self, sweep))
         records = list(MDB(data)) if isinstance(data, (MDB, list, tuple)) else [data]
         if self.frequency and self.frequency.kind == "band":
             records = [self._run(record)[1] for record in records]

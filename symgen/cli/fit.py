@@ -24,6 +24,7 @@ from symgen.cli.shared import (
     stacked,
 )
 from symgen.errors import DataError, SpecError
+from symgen.files import replacing
 from symgen.fit import Fit
 from symgen.fitting.options import CHOICES
 from symgen.mdb.reader import data_files, read
@@ -160,6 +161,7 @@ def _each(
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 @click.option("--save", metavar="FIT.json", help="Save the fit; with --each, the table as CSV.")
 @click.option("--report", metavar="FILE.html", help="Write a page with plots and the derivation.")
+@click.option("--plot", metavar="FILE.png", help="Write the plots as one picture.")
 @click.option("--each", is_flag=True, help="Fit the files one by one, not together, and print a CSV table.")
 @click.option("--scheduler", metavar="ADDRESS", help="With --each: a Dask scheduler to run on.")
 @force_option
@@ -168,6 +170,7 @@ def command(
     as_json: bool,
     save: str | None,
     report: str | None,
+    plot: str | None,
     each: bool,
     no_offset: bool,
     force: bool,
@@ -181,10 +184,12 @@ def command(
     paths = _paths(files)
     if each and save and is_kind(save, "batch table"):  # a folder or *.csv takes in the last run's table
         paths = [path for path in paths if not same_file(path, save)] or paths
-    outputs = {"batch table" if each else "saved fit": save, "report": report}
+    outputs = {"batch table" if each else "saved fit": save, "report": report, "plot": plot}
     claim(outputs, [*paths, *spec_files(given["model"])], force)
-    if (given["scheduler"] and not each) or (report and each):
-        raise SpecError("--scheduler needs --each, and --report cannot go with it")
+    if (given["scheduler"] and not each) or ((report or plot) and each):
+        raise SpecError("--scheduler needs --each, and --report cannot go with it, nor can --plot")
+    if plot and Path(plot).suffix.lower() != ".png":
+        raise SpecError(f"--plot writes a PNG, so {plot} must end in .png")
     model: Any
     first = None
     if given["model"] == "tf" and given["poles"] is None:
@@ -207,3 +212,6 @@ def command(
     click.echo(json.dumps(fit.to_dict(), allow_nan=False) if as_json else fit.summary())
     if report:
         fit.report(report)
+    if plot:
+        with replacing(plot) as file:
+            fit.plot().savefig(file, format="png", dpi=150, metadata={"Software": "symgen"})

@@ -17,6 +17,7 @@ _MARKS = {
     "saved fit": rb'\A\{\s*"kind": "symgen fit",',
     "batch table": rb'\Arecord,converged,[^\n]*,loglike,aic,bic,[^\n]*error\n"',
     "report": rb"<footer>Written by symgen \S+</footer>\s*</body>\s*</html>\s*\Z",
+    "plot": rb"(?s)\A\x89PNG.{0,200}tEXtSoftware\x00symgen",
     "simulated record": rb"\At,[^\n]*\n%b,|%b\Z" % (re.escape(FIRST_TIME.encode()), TRAILER),
 }
 

@@ -10,10 +10,8 @@ DOTS = {"linestyle": "none", "marker": ".", "markersize": 3.5}
 
 
 def roots(estimate: Estimate) -> np.ndarray:
-    """All poles and zeros; none for a model without a state-space form."""
-    if estimate.kernel.facts.obstacle:
-        return np.empty(0, complex)
-    return np.concatenate([estimate.poles, estimate.zeros, estimate.noise_poles])
+    """All the poles and zeros that the model has."""
+    return np.concatenate(list(estimate.roots().values()))
 
 
 def with_resonances(f: np.ndarray, roots: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from symgen.inference.diagnostics import Correlations, correlations
 from symgen.report import plot_sweep
+from symgen.report.curves import roots as all_roots
 from symgen.report.scene import COLOURS, DATA, ERROR, GUIDE, MODEL, Group, Scene, literal
 
 WIDE = 100  # a ratio of sizes from which an axis is logarithmic away from 0
@@ -15,14 +16,14 @@ WIDE = 100  # a ratio of sizes from which an axis is logarithmic away from 0
 
 def _roots(axes: Any, scene: Scene) -> None:
     kinds = [
-        (scene.estimate.poles, "poles", {"marker": "x", "color": MODEL}),
-        (scene.estimate.zeros, "zeros", {"marker": "o", "color": ERROR, "fillstyle": "none"}),
-        (scene.estimate.noise_poles, "noise poles", {"marker": "+", "color": DATA}),
+        ("poles", {"marker": "x", "color": MODEL}),
+        ("zeros", {"marker": "o", "color": ERROR, "fillstyle": "none"}),
+        ("noise poles", {"marker": "+", "color": DATA}),
     ]
-    found = [roots for roots, _, _ in kinds]
+    found = list(scene.estimate.roots().values())
     axes.axhline(0, color=GUIDE, linewidth=0.6)
     axes.axvline(0, color=GUIDE, linewidth=0.6)
-    for roots, (_, label, style) in zip(found, kinds):
+    for roots, (label, style) in zip(found, kinds):
         if len(roots):
             axes.plot(roots.real, roots.imag, linestyle="none", markeredgewidth=1.4, label=label, **style)
     everything = np.concatenate(found)
@@ -109,7 +110,7 @@ def _draw(scene: Scene, figure: Any) -> None:
 
 def _draw_by_frequency(scene: Scene, figure: Any) -> None:
     panels = [(plot_sweep.residuals, 2.2)] * bool(scene.lines)
-    panels += [(_roots, 1.2)] * (not scene.estimate.kernel.facts.obstacle) + [(_convergence, 1)]
+    panels += [(_roots, 1.2)] * bool(len(all_roots(scene.estimate))) + [(_convergence, 1)]
     row = figure.subplots(1, len(panels), squeeze=False, width_ratios=[width for _, width in panels])[0]
     for axes, (draw, _) in zip(row, panels):
         draw(axes, scene)

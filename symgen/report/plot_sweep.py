@@ -105,6 +105,8 @@ def _nyquist(axes: Any, scene: Scene, entry: Entry) -> None:
     if scene.lines:
         measured = scene.lines.measured[:, entry.column]
         _dots(axes, measured.real, sign * measured.imag)
+        if largest := np.fmax.reduce(abs(measured), initial=0):  # a spike between lines would hide the data
+            value = np.where(abs(value) > 10 * largest, np.nan, value)
     axes.plot(value.real, sign * value.imag, color=MODEL, linewidth=1, zorder=3)
     axes.set_aspect("equal", adjustable="datalim")
     axes.grid(color=GUIDE, linewidth=0.4, alpha=0.5)

@@ -216,3 +216,40 @@ def test_the_command_line(tmp_path):
     assert one.exit_code == 0, one.output
     assert json.loads(one.stdout)["params"]["alpha"] == pytest.approx(0.8, rel=1e-3)
     assert symgen.load_fit(saved).frequency.span[0] >= 0.1 and "data:image/png" in page.read_text()
+    for _ in range(2):  # the second replaces the first one's picture
+        assert not CliRunner().invoke(main, [*command, *files, "--plot", str(tmp_path / "a.png")]).exit_code
+    assert (tmp_path / "a.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_the_page_of_an_identified_response(tmp_path):
+    fit = symgen.identify(symgen.FrequencyResponse(F, noisy(np.c_[resonance(F), resonance(F) + 1])))
+    assert len(panels(fit.plot(outputs=1))["Poles and zeros"].lines[-1].get_xdata()) == 2
+    assert "nothing was derived" in fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+def test_a_band_is_drawn_without_its_hold_and_a_loaded_one_takes_records(tmp_path):
+    rng, t = np.random.default_rng(0), np.arange(2000) * 0.05
+    u = rng.normal(size=2000)
+    y = signal.lsim(([50], [1, 4, 25]), u, t, interp=False)[1] + 1e-3 * rng.normal(size=2000)
+    record = symgen.Record(y, u, dt=0.05)
+    fit = model("rational").fit(record, band=(0.1, 5))
+    loaded = symgen.load_fit(fit.save(tmp_path / "fit.json"))
+    for figure in fit.plot(), loaded.plot(record):
+        f, phase = panels(figure)["phase (degrees)"].lines[0].get_data()
+        exact = np.angle(signal.freqs([50], [1, 4, 25], 2 * np.pi * f)[1], deg=True)
+        assert np.median(abs(phase - exact)) < 1  # the hold alone would make it 20
+
+
+def test_a_profile_refuses_other_data():
+    other = symgen.FrequencyResponse(F, noisy(2 * arc(F)))
+    for data in other, symgen.Record(F, F, dt=1):
+        with pytest.raises(symgen.DataError, match="these are others"):
+            fitted("arc").profile("R0", data=data)
+
+
+def test_an_integrating_spectrum_filters_a_record():
+    density = (1 / (2 * np.pi * F) ** 2 + 1e-4) * np.random.default_rng(0).gamma(400, 1 / 400, len(F))
+    y = 50 + np.random.default_rng(1).normal(size=2000).cumsum() * 0.005**0.5
+    y += np.random.default_rng(2).normal(size=2000) * 0.005**0.5
+    path = symgen.tf("1/s").fit(symgen.Spectrum(F, density)).predict(1, symgen.Record(y, dt=0.01))
+    assert np.std((y - path.mean[:, 0]) / path.std[:, 0]) == pytest.approx(1, abs=0.06)
