@@ -4,8 +4,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from symgen.errors import SpecError
-
 if TYPE_CHECKING:
     from symgen.inference.estimate import Estimate
 
@@ -23,6 +21,4 @@ def export(
     """
     from symgen.export.package import write_package
 
-    if obstacle := estimate.kernel.facts.obstacle:
-        raise SpecError(obstacle)
     return write_package(estimate, Path(folder).expanduser(), name, precision, dt, tracker, tracking, force)

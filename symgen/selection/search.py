@@ -15,6 +15,7 @@ from symgen.selection.trials import Fitter, Trial
 
 EFFORT = 400_000  # over coefficients times frequencies, how many neighbours of a structure are fitted
 FEW_POINTS = 2000  # a search on more than twice as many starts from one on so many
+FAILED = 0.03  # of the data's power: what a model that plainly fails leaves unexplained
 INSISTING = 5.0  # nats by which an unstable model must win
 
 
@@ -82,8 +83,13 @@ def _pruned(fitter: Fitter, best: Trial, stable: bool, colour: float) -> Trial:
         best = fitter.settled(best, colour)
         responses, count = best.responses, _tries(fitter, best.fractions)
         options = [each for each in _neighbours(best, count) if fitter.penalty(each) < math.inf]
-        options.sort(key=lambda each: fitter.foreseen(each, responses) + colour * fitter.penalty(each))
-        for fractions in options[:count]:
+        promised = [fitter.foreseen(each, responses) + colour * fitter.penalty(each) for each in options]
+        excess = np.array(promised) - best.value - colour * best.penalty
+        for rank, k in enumerate(np.argsort(excess)[:count]):
+            # One step foresees well what a further term gains, and only roughly what the loss of one costs.
+            fractions, larger = options[k], options[k].size > best.fractions.size
+            if excess[k] > (fitter.price if larger else fitter.count / 2 if rank >= 2 else math.inf):
+                continue
             if count > 2 and fractions.delay is None and fractions.order != best.fractions.order:
                 fractions = relocated(responses, fractions, stable)
             rival = best.score(colour) - colour * fitter.penalty(fractions)
@@ -115,6 +121,21 @@ def _chosen(fitter: Fitter, path: list[Trial], stable: bool) -> Trial:
             return best
 
 
+def _margin(fitter: Fitter, best: Trial, other: Trial) -> float:
+    """The nats by which `other` must win.
+
+    Unstable poles can fit any ripple that is not causal, as a calibration leaves. So unless they make a much
+    simpler model, or the stable one plainly fails, they must halve the errors, and again for each further pair.
+    """
+    if other.fractions.stable:
+        return 0.0
+    plain, more = fitter.plain, other.fractions.order - best.fractions.order
+    failed = plain.at(best.fractions) > plain.value(FAILED * np.vdot(plain.weighted, plain.weighted).real)
+    if failed or (other.fractions.order <= 0.6 * best.fractions.order and other.colour == 1):
+        return INSISTING
+    return fitter.count * math.log(2) * max(more / 2, 1)
+
+
 def _challenged(fitter: Fitter, best: Trial, delays: list[float | None], stable: bool) -> Trial:
     """The better of `best` and what grows from nothing with one of these delays."""
     most = fitter.most if best.colour > 1 and not stable else best.fractions.order + 2 + 8 * (best.colour > 1)
@@ -123,14 +144,14 @@ def _challenged(fitter: Fitter, best: Trial, delays: list[float | None], stable:
     if min(map(Trial.score, path)) > best.score() + best.penalty + 4 * fitter.price:
         return best
     other = _chosen(fitter, path, stable)
-    colour, margin = min(best.colour, other.colour), 0.0
-    if best.fractions.stable and not other.fractions.stable:  # with structure left, it must halve the errors
-        margin = INSISTING if other.colour == 1 else fitter.count * math.log(2)
+    colour, margin = min(best.colour, other.colour), _margin(fitter, best, other)
     return other if other.score(colour) + margin < best.score(colour) else best
 
 
 def _may_be_unstable(fitter: Fitter, best: Trial) -> bool:
     """An unstable pole leaves structure, or takes many stable ones to mimic, or shows once poles are set free."""
+    if best.value < best.responses.value(0) + fitter.count:  # all is explained
+        return False
     if (best.colour > 1 or best.fractions.order > 10) and _tries(fitter, best.fractions) > 2:
         return True
     free = relocated(best.responses, best.fractions, False, 2)

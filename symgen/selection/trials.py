@@ -14,6 +14,7 @@ from symgen.optimise.trust_region import descend
 
 ROUGH = 0.3  # nats for each response: the tolerance of a fit that is only compared
 OPTIONAL = math.log(6)  # nats for a power of s or a delay, as any of the six might fit by chance
+ANYWHERE = 1.0  # nats for a pole, which is free to go where the noise suits it
 STRIDE = 4  # steps of a descent, after which it may give up
 
 
@@ -78,8 +79,10 @@ class Fitter:
             or not fractions.size
         ):
             return math.inf
-        optional = len(fractions.powers) + fractions.integrators + (fractions.delay is not None)
-        return count * (self.price + (count + 1) / (self.count - count - 1)) + OPTIONAL * optional
+        chance = (
+            OPTIONAL * (len(fractions.powers) + (fractions.delay is not None)) + ANYWHERE * fractions.order
+        )
+        return count * (self.price + (count + 1) / (self.count - count - 1)) + chance
 
     def judged(self, fractions: Fractions, responses: Responses) -> Trial:
         """With the best coefficients under these weights, and then errors that suit the residuals."""
