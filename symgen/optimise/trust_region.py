@@ -149,7 +149,7 @@ def descend(
     box, kinked, limit = objective.box, objective.kinked, max_iter or MAX_ITERATIONS[optimizer]
     walk = Walk(box, objective, getattr(objective, "compiled", None), point, tol, FIRST_RADIUS)
     patience = {"gauss-newton": 20 + len(box.free), "newton": 0, "gradient": math.inf}[optimizer]
-    history, outcome, cuts, iteration = walk.history, Outcome.ITERATIONS, 0, 0
+    history, outcome, cuts, renewed, iteration = walk.history, Outcome.ITERATIONS, 0, 0, 0
     while True:
         own_model = walk.promise >= tol and (walk.model is walk.point or iteration == patience)
         if own_model and iteration >= patience:
@@ -169,7 +169,19 @@ def descend(
             break
         if iteration == limit or (iteration > patience > 0 and _outpaced(history, rival)):
             break
-        if kinked and rejected and cuts < CUTS and (mixture := _across_kink(walk, box.free)):
+        if (
+            kinked
+            and rejected
+            and renewed < len(history)
+            and tol < 10 * (walk.trial.value - walk.point.value) < walk.slack
+        ):
+            walk.use(
+                walk.point
+            )  # the mixture came from trials further off, and this one places the kink better
+            cuts, renewed = 0, len(history)
+        if kinked and event == STALLED and not rejected:  # a tiny step has crossed a kink, so all is new
+            walk.use(walk.point, radius=FIRST_RADIUS)
+        elif kinked and rejected and cuts < CUTS and (mixture := _across_kink(walk, box.free)):
             walk.use(*mixture, FIRST_RADIUS)
             cuts += 1
         elif event == STALLED and iteration <= patience < math.inf and not stepwise and walk.promise > 1e-2:

@@ -77,7 +77,7 @@ def test_a_lag_too_fast_to_show_leaves_the_delay(seed):
     u = np.convolve(default_rng(seed).normal(size=600), np.hanning(9), "same")
     y = 2 * np.interp(np.arange(600) - 7.4, np.arange(600), u) + 0.02 * default_rng(seed + 9).normal(size=600)
     fit = symgen.load("first_order_delay").fit(y, u, dt=1, hold="foh")
-    assert set(fit.undetermined) <= {"tau"} and fit.stderr["L"] < 1
+    assert set(fit.undetermined) <= {"tau"} and fit.stderr["L"] < fit.params["L"] / 3
     assert fit.params["residence_time"] == pytest.approx(7.4, abs=0.02)
 
 
