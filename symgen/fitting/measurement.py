@@ -106,7 +106,8 @@ class Response(Measurement):
                 best, self.given * factor, 1, f"as given, times {math.sqrt(factor):.3g} to suit the residuals"
             )
         if not near:
-            spread = self.pilot() + 1e-4 * abs(self.values) ** 2
+            power = abs(self.values) ** 2
+            spread = power + 1e-4 * np.fmax.reduce(power, initial=1e-290)
             if (best := solve(self.objective(spread), theta)).point.status:
                 return Settled(best, spread, 0, "")
             theta = best.theta
