@@ -104,6 +104,8 @@ def command(path: str, start: dict[str, float], stride: int, **given: Any) -> No
     fit = load_fit(given["model"]) if given["model"].lower().endswith(".json") else None
     if fit and (start or any(given[key] not in (None, False) for key in MODEL_OPTIONS)):
         raise SpecError("a saved fit brings its own model and start; --fix can still set a value")
+    if fit:
+        fit.require_filter("the tracker")
     model = Model(fit.spec) if fit else chosen_model(given, "u" in reading, max(1, len(reading.get("y", ()))))
     chunks: Iterable[Chunk]
     if path == "-":

@@ -225,6 +225,8 @@ def test_the_page_of_an_identified_response(tmp_path):
     fit = symgen.identify(symgen.FrequencyResponse(F, noisy(np.c_[resonance(F), resonance(F) + 1])))
     assert len(panels(fit.plot(outputs=1))["Poles and zeros"].lines[-1].get_xdata()) == 2
     assert "nothing was derived" in fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+    refused = CliRunner().invoke(main, ["track", str(fit.save(tmp_path / "fit.json")), "-"])
+    assert "only in frequency" in refused.output
 
 
 def test_a_band_is_drawn_without_its_hold_and_a_loaded_one_takes_records(tmp_path):
