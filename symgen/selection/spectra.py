@@ -1,7 +1,9 @@
 """Choose the poles and zeros of a noise-driven transfer function from its spectrum, by BIC."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from symgen.errors import DataError, FitError
 from symgen.fit import Fit, fitted
@@ -40,6 +42,18 @@ def _trials(
     return fits, errors
 
 
+def _minimum_phase(params: Mapping[str, float], structure: Structure) -> dict[str, float]:
+    """The coefficients with every root mirrored into the left half-plane, which a spectrum cannot tell."""
+    result: dict[str, float] = {}
+    for letter, count, leading in ("c", structure.zeros + 1, []), ("a", structure.poles, [1.0]):
+        names = [f"{letter}{k}" for k in reversed(range(count))]
+        given = np.trim_zeros(np.array(leading + [params[name] for name in names]), "f")
+        roots = np.roots(given)
+        mirrored = given[:1] * abs(np.atleast_1d(np.poly(-abs(roots.real) + 1j * roots.imag)))
+        result |= dict.fromkeys(names, 0.0) | dict(zip(names[::-1], mirrored[::-1].tolist()))
+    return result
+
+
 def from_spectrum(spectrum: Spectrum, data: Spectrum | Sequence[Record], most: int, options: Options) -> Fit:
     """The best for the `spectrum` of `data` whose fit to those is determined; else the best that converges."""
     if spectrum.outputs > 1:
@@ -53,9 +67,9 @@ def from_spectrum(spectrum: Spectrum, data: Spectrum | Sequence[Record], most: i
     spare = None
     for best in sorted(fits, key=lambda structure: fits[structure].bic):
         model = model_of(best, False)
-        start = {name: fits[best].params[name] for name in model.parameters if name != "Q"}
-        if data is not spectrum:  # whose floor is that of another sampling interval
-            del start["R_d"]
+        start = _minimum_phase(fits[best].params, best)
+        if data is spectrum:  # else its floor is that of another sampling interval
+            start["R_d"] = fits[best].params["R_d"]
         try:
             fit = fitted(model.kernel, data, options._replace(start=start))
             found = replace(
