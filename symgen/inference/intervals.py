@@ -1,6 +1,7 @@
 """Confidence intervals: from the standard error, and from the profile likelihood."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ from symgen.objectives.time_domain import TimeObjective, runs_of
 from symgen.optimise.trust_region import descend
 
 WIDEST_RATIO = 2.0  # in logarithms; an error beyond it says that the quantity may as well be 0
+WEAK, PROFILED = (
+    0.2,
+    12,
+)  # a relative error, and the most free parameters, for which a band's interval is a profile
 TOLERANCE = 1e-5  # nats
 FARTHEST = 1e6  # times the estimate or its error: a profile that is still flat there has no end
 
@@ -101,6 +106,17 @@ def _skew(quantity: _Quantity, value: float, reach: float, width: float) -> floa
     return min(reach / value, width * math.sqrt(2 / estimate.samples) / quantity.power)
 
 
+def _lopsided(quantity: _Quantity) -> bool:
+    """Whether it is positive and weakly determined by a band that noise drives, as is the damping of a short record.
+
+    Its error then grows with its square root, so an interval in its logarithm misses on one side.
+    """
+    estimate, name, swept = quantity.estimate, quantity.name, quantity.estimate.frequency
+    small = swept and swept.kind == "band" and swept.objective and len(estimate.names) <= PROFILED
+    weak = quantity.power == 0 and not estimate.stderr[name] <= WEAK * estimate.params[name]
+    return bool(small and weak and estimate.kernel.facts.noises and estimate.converged)
+
+
 def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float, float]:
     """The interval that the standard error implies, within the bounds.
 
@@ -111,6 +127,9 @@ def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float,
     value, reach = estimate.params[name], width * estimate.stderr[name]
     if reach == math.inf:
         return quantity.lower, quantity.upper
+    if _lopsided(quantity):
+        with suppress(FitError):
+            return profile(estimate, name, level)
     if name in estimate.on_bound:
         return (math.nan, value) if quantity.upper - value < value - quantity.lower else (value, math.nan)
     if math.isnan(reach):

@@ -33,7 +33,8 @@ def _power_laws(
         if gains.max(initial=0) > (chance := BROKEN + 1.5 * math.log(end - first)):
             pieces += [(first, middle := first + 1 + int(gains.argmax())), (middle, end)]
             continue
-        exponent = slope[-1] * (explained[-1] - left[2, -1] ** 2 / left[0, -1] > SLOPED)
+        evidence = max(explained[-1] - left[2, -1] ** 2 / left[0, -1], SLOPED)
+        exponent = slope[-1] * (1 - (SLOPED / evidence) ** 2)
         size = np.average(levels[part] * np.exp(-exponent * dx), weights=lines[part])
         ratios = np.maximum(levels[part] * np.exp(-exponent * dx) / size, 1)
         if (peaks := 2 * lines[part] * (ratios - 1 - np.log(ratios))).max() > chance:  # a spectral line
