@@ -188,7 +188,7 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> Est
     longest = max(runs, key=lambda run: run.samples)
     likeliest, *others = sampling.samplings(kernel, records, longest, options.hold, bool(options.band))
     fitter = Fitter(
-        kernel, bins, options, max(tolerance(options, 2 * sum(run.size for run in runs)), options.tol or 1e-4)
+        kernel, bins, options, max(tolerance(options, 2 * sum(run.size for run in runs)), options.tol or 1e-3)
     )
     best, searched = _optimum(fitter, parameters, records, bins, likeliest)
     if others:

@@ -20,7 +20,7 @@ from symgen.optimise.trust_region import Descent, descend
 Optimum = Descent[BandObjective]
 MARGIN = 2.0  # nats by which a less plausible sampling must win
 ROUNDS = 4  # of estimating the noise's colour and fitting again
-SETTLED = 0.05  # nats: a round that gains less is the last
+SETTLED = 0.3  # nats: a round that gains less is the last
 
 
 def _delay(kernel: Kernel, theta: np.ndarray, rows: Rows) -> float:

@@ -47,8 +47,9 @@ def trusted(kernel: Kernel, run: Lines) -> float:
 def _filtered(run: Lines) -> bool:
     """Whether the power of the inputs, or else of the outputs, has sunk by the Nyquist frequency."""
     f, levels = _levels(run, run.U if len(run.U) else run.Y)
-    usual = levels[:, (f > 0.25) & (f < FLAT)] if not len(run.U) else levels
-    return bool(usual.size and (levels[:, -1] < 0.2 * usual.mean(1)).all())
+    passed = levels[:, (f >= 0.25) & (f < FLAT)]
+    smooth = 1e-2 * levels.mean(1) * bool(len(run.U))  # a held input keeps more than this
+    return bool(passed.size and (levels[:, -1] < np.maximum(0.2 * passed.mean(1), smooth)).all())
 
 
 def bandlimited(kernel: Kernel, hold: str | None) -> bool:

@@ -107,14 +107,24 @@ def _skew(quantity: _Quantity, value: float, reach: float, width: float) -> floa
 
 
 def _lopsided(quantity: _Quantity) -> bool:
-    """Whether it is positive and weakly determined by a band that noise drives, as is the damping of a short record.
+    """Whether it is positive, in a band that noise drives and that leaves some positive parameter weakly determined.
 
-    Its error then grows with its square root, so an interval in its logarithm misses on one side.
+    So it is with the damping of a short record, on which all errors depend. Symmetric intervals then miss too often.
     """
-    estimate, name, swept = quantity.estimate, quantity.name, quantity.estimate.frequency
+    estimate, swept, parameters = quantity.estimate, quantity.estimate.frequency, quantity.parameters
     small = swept and swept.kind == "band" and swept.objective and len(estimate.names) <= PROFILED
-    weak = quantity.power == 0 and not estimate.stderr[name] <= WEAK * estimate.params[name]
-    return bool(small and weak and estimate.kernel.facts.noises and estimate.converged)
+    if not (small and quantity.power == 0 and estimate.kernel.facts.noises and estimate.converged):
+        return False
+    positive = (name for name, power in zip(parameters.free_names, parameters.box.power) if power == 0)
+    return not all(estimate.stderr[name] <= WEAK * estimate.params[name] for name in positive)
+
+
+def _beside_a_bound(quantity: _Quantity, level: float) -> tuple[float, float]:
+    """For one that a parameter on its bound makes infinite, as a rate of 0 does its time constant."""
+    estimate, theta = quantity.estimate, quantity.estimate.theta.copy()
+    for name in (name for name in estimate.on_bound if _quantity(estimate, name).power == 0):
+        theta[quantity.parameters.names.index(name)] = profile(estimate, name, level)[1]
+    return quantity.at(theta)[0], math.inf
 
 
 def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float, float]:
@@ -129,7 +139,7 @@ def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float,
         return quantity.lower, quantity.upper
     if _lopsided(quantity):
         with suppress(FitError):
-            return profile(estimate, name, level)
+            return _beside_a_bound(quantity, level) if value == math.inf else profile(estimate, name, level)
     if name in estimate.on_bound:
         return (math.nan, value) if quantity.upper - value < value - quantity.lower else (value, math.nan)
     if math.isnan(reach):

@@ -74,11 +74,11 @@ class Symmetries:
 
     @cached_property
     def signs(self) -> list[list[int]]:
-        """Groups of parameters that can change sign together: single ones, or the gains on one noise."""
-        if not self.signed or not (self.kernel.facts.noises or self.kernel.facts.obstacle):
-            return []
+        """Groups of parameters that can change sign together: single ones, pairs, or the gains on one noise."""
         groups = [[k] for k in self.signed if self._holds(self._changed([k], -1))]
-        if self.kernel.facts.obstacle:
+        if len(rest := [k for k in self.signed if [k] not in groups]) <= 6:  # as wn and zeta
+            groups += [[j, k] for k in rest for j in rest if j < k and self._holds(self._changed([j, k], -1))]
+        if self.kernel.facts.obstacle or not (self.signed and self.kernel.facts.noises):
             return groups
         paths, F = self._paths(self.point), self.kernel.continuous(self.point, 1.0, True).F
         gains: dict[bytes, list[int]] = {}

@@ -2,9 +2,9 @@
 
 The ends are the model's own free motion plus fixed shapes, X d. Marginalising d leaves the density of the lines'
 part that is orthogonal to X, which adds a "volume", log det(X' W X) / 2 - log det(X' X) / 2, to the criterion at
-the best d. The fixed shapes are treated so, and noise levels have the right degrees of freedom. For the states,
-half of it counts: a mode that noise drives for five decay times comes out with a median damping 10% too high with
-none of it, 16% too low with all, and within 2% with half.
+the best d. Noise levels then have the right degrees of freedom. Where noise alone drives a mode for five decay
+times, though, its damping would come out too low, as it comes out too high if d is merely optimised. So a
+`_restraint` on the poles takes the middle way.
 """
 
 import math
@@ -15,12 +15,13 @@ import numpy as np
 
 from symgen.kernel.kernel import Kernel
 from symgen.kernel.quadratic import Box, Point
-from symgen.objectives.band_model import Prediction, Sampling, adjoint, predicted, times
+from symgen.objectives.band_model import Prediction, Sampling, adjoint, disturbed, predicted, times
 from symgen.objectives.band_rows import Rows
 from symgen.objectives.objective import Meter
 from symgen.objectives.parameters import ParameterMap
 
-MARGINAL = 0.5  # the share of the states' volume that counts
+RESTRAINT = 1 / 3  # 0 is the marginal likelihood, and 1/2 about the concentrated one
+FADED = 0.01  # of a lasting motion's energy, below which the restraint levels off
 RIDGE = 1e-10  # among the shapes of the ends, which may coincide
 ROUNDING = 1e-22  # of an output's mean power: the least noise
 
@@ -58,12 +59,21 @@ def _inverse(gram: np.ndarray) -> tuple[np.ndarray, float]:
     return left.T @ left, np.log(root.diagonal() * size).sum()
 
 
-def _volume(gram: np.ndarray, states: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """The inverse; the volume's derivative by the matrix, doubled; and the volume, with its share of the states."""
-    (inverse, whole), (rest, fixed) = _inverse(gram), _inverse(gram[states:, states:])
-    slopes = MARGINAL * inverse
-    slopes[states:, states:] += (1 - MARGINAL) * rest
-    return inverse, slopes + RIDGE * np.diag(slopes.diagonal()), MARGINAL * whole + (1 - MARGINAL) * fixed
+def _volume(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The inverse; twice the volume's derivative by the matrix; and the volume."""
+    inverse, volume = _inverse(gram)
+    return inverse, inverse + RIDGE * np.diag(inverse.diagonal()), volume
+
+
+def _restraint(F: np.ndarray, duration: float) -> tuple[float, np.ndarray]:
+    """The share of the free motions' own volume that is given back, and its derivatives. It fades with length."""
+    poles, vectors = np.linalg.eig(F[0])
+    x = -2 * duration * poles.real
+    x = np.where(abs(x) < 1e-5, 1e-5, x).clip(-50)
+    energy = -np.expm1(-x) / x
+    slopes = -2 * duration * (np.exp(-x) - energy) / x / (energy + FADED)
+    by_F = ((vectors * slopes) @ np.linalg.pinv(vectors, 1e-9)).real.T
+    return RESTRAINT * np.log1p(energy / FADED).sum(), RESTRAINT * (F[1:] * by_F).sum((1, 2))
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
@@ -89,14 +99,14 @@ class Regression:
         self.units = (rows.levels / np.exp(np.log(rows.levels).mean()))[:, None, None] ** -0.5
         self.plain = plain * self.units
         gram = _inner(self.ends, self.ends)
-        self.inverse, by_gram, volume = _volume(gram, self.states)
-        _, self.by_plain, plain_volume = _volume(_inner(self.plain, self.plain), self.states)
+        self.inverse, by_gram, volume = _volume(gram)
+        _, self.by_plain, plain_volume = _volume(_inner(self.plain, self.plain))
         self.errors, self.sizes = times(self.white, rows.y[:, None] - self.driven[:, :1]), np.zeros(len(gram))
         for _ in range(2):  # the second time removes what the ridge left of ends that dwarf the noise
             sizes = self.inverse @ _inner(self.ends, self.errors)
             self.errors, self.sizes = self.errors - _mixed(sizes.T, self.ends), self.sizes + sizes[:, 0]
         self.squares = 2 * _inner(self.errors, self.errors).item()
-        self.count = 2 * len(rows.y) * rows.run.size - len(gram) + (1 - MARGINAL) * self.states
+        self.count = 2 * len(rows.y) * rows.run.size - len(gram)
         logs = np.log(by_cell.diagonal().real).sum(1) @ rows.counts
         self.value = (self.squares + self.count * math.log(math.tau)) / 2 - 2 * logs + volume - plain_volume
         self.duals = _mixed(by_gram, self.ends)
@@ -170,6 +180,13 @@ class BandObjective:
             part, model, covariance if model.noise is None else covariance + rows.mean(model.noise)
         )
 
+    def _restraints(self, theta: np.ndarray, free: list[int]) -> tuple[float, np.ndarray]:
+        if self.kernel.spec.inputs or self.kernel.facts.obstacle or not disturbed(self.kernel):
+            return 0.0, np.zeros(len(free))
+        F = self.kernel.spectral.continuous(theta, self.dt, True).F[[0, *(1 + k for k in free)]]
+        values, slopes = zip(*(_restraint(F, part.rows.run.duration) for part in self.parts))
+        return sum(values), np.sum(slopes, 0)
+
     def __call__(self, theta: np.ndarray, rescale: bool = True) -> Point:
         size = len(self.box.free)
         value, squares, count, gradient, information = 0.0, 0.0, 0, np.zeros(size), np.zeros((size, size))
@@ -180,6 +197,8 @@ class BandObjective:
                     slope, curvature = run.derivatives()
                     value, squares, count = value + run.value, squares + run.squares, count + run.count
                     gradient, information = gradient + slope, information + curvature
+                extra, slope = self._restraints(theta, self.box.free)
+                value, gradient = value + extra, gradient + slope
         except np.linalg.LinAlgError:
             value = math.inf
         point = Point.of(theta, value, gradient, information, count)
@@ -191,7 +210,8 @@ class BandObjective:
     def value(self, theta: np.ndarray) -> float:
         """Without its derivatives."""
         try:
-            return min(math.inf, sum(self.regression(part, theta, []).value for part in self.parts))
+            values = [self.regression(part, theta, []).value for part in self.parts]
+            return min(math.inf, sum(values) + self._restraints(theta, [])[0])
         except np.linalg.LinAlgError:
             return math.inf
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 POOLED = 4  # the fewest lines in one estimate of the level
-SLOPED, BROKEN = 5, 12  # the chi-squares that earn a power law its exponent, and a break
+SLOPED, BROKEN = 6, 12  # the chi-squares that earn a power law its exponent, and a break
 
 
 def _lines(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
