@@ -211,7 +211,9 @@ def test_the_fit_serves_in_time_with_the_nearest_hold(model, tmp_path):
 
 
 def test_a_record_of_five_decay_times_gets_profile_intervals():
-    y = lfilter([1], [1, -np.exp(-1 / 40)], noise(1000, 13))[-200:] + 0.5 * noise(200)
-    fit = symgen.load("first_order").fit(y, dt=1, band=(0, 0.4))
-    low, high = fit.interval("tau")
-    assert (low, high) == fit.profile("tau") and low < 40 < high
+    hits = 0
+    for seed in range(13, 33):
+        y = lfilter([1], [1, -np.exp(-1 / 40)], noise(1000, seed))[-200:] + 0.5 * noise(200, seed + 100)
+        low, high = (fit := symgen.load("first_order").fit(y, dt=1, band=(0, 0.4))).interval("tau")
+        hits += low < 40 < high
+    assert hits >= 17 and (low, high) == fit.profile("tau")
