@@ -1,6 +1,6 @@
 """The accuracy of symgen.cable, on simulations that share no code with it.
 
-python benchmarks/cables.py [lumped] [real] [binder] [--trials N]
+python benchmarks/cables.py [lumped] [real] [short] [two_port] [binder] [--trials N]
 """
 
 import argparse
@@ -23,7 +23,10 @@ from cable_simulations import (
     coverage,
     gamma_of,
     piece_record,
+    scattering,
     section_record,
+    wire_elements,
+    wire_gamma,
 )
 
 import symgen
@@ -69,6 +72,32 @@ def real(trials):
         )
 
 
+def short(trials):
+    print(f"Round wires with the exact skin effect and a loss tangent of 0.01, 40 dB, {trials} records")
+    for rate, n, f in [(4.416e6, 2**18, F), (64e6, 2**15, np.array([1e6, 5e6, 2e7]))]:
+        for length in (10, 30):
+            truth = DB_PER_KM * wire_gamma(f).real
+            records = (piece_record(length, seed, rate=rate, n=n, gamma=wire_gamma) for seed in range(trials))
+            results = [cable.fit_line(record, length).attenuation(f) for record in records]
+            rms = 100 * np.sqrt(np.mean([(result.value / truth - 1) ** 2 for result in results], axis=0))
+            print(
+                f"  {length} m, {n} samples at {rate / 1e6:g} MHz: rms {row(rms, '.3f')} % at"
+                f" {row(f / 1e6, 'g')} MHz; 95% bands cover {row(coverage(results, truth), '.0%')}"
+            )
+
+
+def two_port(trials):
+    f, at = np.geomspace(1e4, 1e8, 401), np.array([1e5, 1e6, 1e7])
+    print(f"S parameters of those wires, 401 points, noise 0.001, {trials} sweeps; at 0.1 / 1 / 10 MHz")
+    for length in (10, 30, 300):
+        sweeps = (symgen.FrequencyResponse(f, scattering(f, length, seed)) for seed in range(trials))
+        results = [cable.fit_line(sweep, length, reference=50).elements(at) for sweep in sweeps]
+        for name, truth in wire_elements(at).items():
+            own = [result[name] for result in results]
+            rms = 100 * np.sqrt(np.mean([(result.value / truth - 1) ** 2 for result in own], axis=0))
+            print(f"  {length:3} m, {name}: rms {row(rms, '.3f')} %; cover {coverage(own, truth).mean():.0%}")
+
+
 def binder(trials):
     print(f"8 lines of 300 m, 16 symbols, 40 dB, {trials} binders; crosstalk in dB")
     for excitation, symbol in [("multisine", SYMBOL), ("multisine", None), ("noise", None)]:
@@ -84,7 +113,13 @@ def binder(trials):
 
 
 if __name__ == "__main__":
-    parts = {"lumped": (lumped, 300), "real": (real, 40), "binder": (binder, 3)}
+    parts = {
+        "lumped": (lumped, 300),
+        "real": (real, 40),
+        "short": (short, 40),
+        "two_port": (two_port, 40),
+        "binder": (binder, 3),
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--trials", type=int)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.signal import lfilter
+from scipy.special import ive
 
 import symgen
 from symgen import cable
@@ -47,11 +48,11 @@ def section_record(measured, seed, n=100_000, length=10):
     return symgen.Record(noisy(y, 20, rng), u, dt=0.5 / wn)
 
 
-def piece_record(length, seed, snr=40, periodic=True, rate=SYMBOL * SPACING, n=256 * SYMBOL):
-    """Open-ended 26 AWG, driven by a multisine of 511 tones or by a stretch of endless white noise."""
+def piece_record(length, seed, snr=40, periodic=True, rate=SYMBOL * SPACING, n=256 * SYMBOL, gamma=awg26):
+    """An open-ended line, driven by a multisine of 511 tones or by a stretch of endless white noise."""
     rng = np.random.default_rng(seed)
     u = cable.multisine(SYMBOL, repeats=n // SYMBOL, seed=rng) if periodic else rng.standard_normal(2 * n)
-    y = np.fft.irfft(np.fft.rfft(u) / np.cosh(awg26(np.fft.rfftfreq(len(u), 1 / rate)) * length))
+    y = np.fft.irfft(np.fft.rfft(u) / np.cosh(gamma(np.fft.rfftfreq(len(u), 1 / rate)) * length))
     return symgen.Record(noisy(y[:n], snr, rng), u[:n], dt=1 / rate)
 
 
@@ -103,3 +104,29 @@ def binder_figures(records, H, **options):
 
 def coverage(results, truth):
     return np.mean([(result.low <= truth) & (truth <= result.high) for result in results], axis=0)
+
+
+def wire_pair(f, radius=0.25e-3, tangent=0.01):
+    """Z and Y per metre of two round copper wires, with the exact skin effect and a causal lossy dielectric."""
+    s = 2j * np.pi * np.maximum(f, 1e-3)
+    k = np.sqrt(s * 4e-7 * np.pi * 5.8e7)
+    inner = k * ive(0, k * radius) / ive(1, k * radius) / (np.pi * radius * 5.8e7)
+    return inner + s * 0.5e-6, s * 50e-12 * (s / (2e6 * np.pi)) ** (-2 * np.arctan(tangent) / np.pi)
+
+
+def wire_gamma(f):
+    return np.sqrt(np.prod(wire_pair(f), axis=0))
+
+
+def wire_elements(f):
+    (Z, Y), w = wire_pair(f), 2 * np.pi * f
+    return {"R": Z.real, "L": Z.imag / w, "G": Y.real, "C": Y.imag / w}
+
+
+def scattering(f, length, seed, noise=1e-3, ohms=50):
+    """The wire pair's S parameters, through its impedance matrix, with complex noise of this rms."""
+    x, rng = wire_gamma(f) * length, np.random.default_rng(seed)
+    own, mutual = np.sqrt(np.divide(*wire_pair(f))) / [np.tanh(x), np.sinh(x)]
+    Z = np.moveaxis([[own, mutual], [mutual, own]], -1, 0)
+    S = (Z - ohms * np.eye(2)) @ np.linalg.inv(Z + ohms * np.eye(2))
+    return S + noise * rng.standard_normal((*S.shape, 2)) @ [1, 1j] / 2**0.5

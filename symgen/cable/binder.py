@@ -10,11 +10,10 @@ import numpy as np
 from symgen.batch import fit_many
 from symgen.cable.channel import Channel, fit_channel, on_grid
 from symgen.cable.checks import not_negative
-from symgen.cable.tones import Tones, measure
+from symgen.cable.tones import LEAST_TONES, Tones, measure
 from symgen.errors import DataError, FitError
 from symgen.mdb import Record
 
-LEAST_TONES = 8
 QUIET = 0.01  # the most that another input may have of the excited one's variance
 
 

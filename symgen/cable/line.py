@@ -22,6 +22,10 @@ class Elements(NamedTuple):
     G: Any
     C: Any
 
+    @classmethod
+    def of(cls, f: np.ndarray, Z: np.ndarray, Y: np.ndarray) -> "Elements":
+        return cls(Z.real, Z.imag / (2 * np.pi * f), Y.real, Y.imag / (2 * np.pi * f))
+
     def immittances(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The series impedance Z and the shunt admittance Y."""
         return self.R + 2j * np.pi * f * self.L, self.G + 2j * np.pi * f * self.C

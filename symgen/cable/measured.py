@@ -40,8 +40,11 @@ class _Known(NamedTuple):
     G: Any = None
     C: Any = None
 
-    def elements(self, f: np.ndarray, gamma: np.ndarray) -> Elements:
+    def elements(self, f: np.ndarray, gamma: np.ndarray, Y: Any) -> Elements:
+        """Y is the shunt admittance, or NaN if that was not measured."""
         given = [name for name in "RLC" if getattr(self, name) is not None]
+        if not (given or self.G is not None or np.isnan(Y).any()):
+            return Elements.of(f, gamma**2 / Y, Y)
         if not given:
             raise IdentifiabilityError(
                 "voltages determine gamma, but not Zc or a single element: give one of R, L and C, per metre"
@@ -57,8 +60,7 @@ class _Known(NamedTuple):
             if given == ["C"]
             else (product.imag / w if given == ["R"] else -product.real / w**2) / known
         )
-        Z = product / (G + 1j * w * C)
-        return Elements(Z.real, Z.imag / w, G + 0 * f, C + 0 * f)
+        return Elements.of(f, product / (G + 1j * w * C), G + 1j * w * C)
 
 
 def _known(values: dict[str, Any]) -> _Known:
@@ -73,18 +75,21 @@ class MeasuredLine:
 
     Every result is a Banded at the confidence `level`. Where a method takes `**known`, that is one of
     R=, L= and C= per metre, taken as exact. G counts as zero unless it is given along with C.
+    A two-port needs none of them.
     """
 
     propagation: Propagation = field(repr=False)
     band: tuple[float, float]
+    # A two-port's Y (n, 1 + k), followed by its change with the same errors as gamma's
+    shunt: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
 
     def supports(self, f: Any) -> np.ndarray:
         """Whether the measurement gives a value at each frequency."""
         f = not_negative(f, "f")
         return np.isfinite(self.propagation(f.ravel())[0]).reshape(f.shape)[()]
 
-    def _banded(self, f: Any, level: float, quantity: Callable[[np.ndarray, np.ndarray], Any]) -> Banded:
-        """The delta method on the real and the imaginary part of quantity(f, gamma)."""
+    def _banded(self, f: Any, level: float, quantity: Callable[..., Any]) -> Banded:
+        """The delta method on the real and the imaginary part of quantity(f, gamma, Y)."""
         f, width = not_negative(f, "f"), deviations(level)
         gamma, errors = self.propagation(f.ravel())
         if np.isnan(gamma).any():
@@ -92,9 +97,11 @@ class MeasuredLine:
                 f"the measurement gives no value at {f.ravel()[np.isnan(gamma)][0]:g} Hz: it supports "
                 f"frequencies between {self.band[0]:g} and {self.band[1]:g} Hz, and .supports(f) says which"
             )
-        gamma = gamma.reshape(f.shape)
-        value = quantity(f, gamma)
-        changes = np.array([quantity(f, gamma + STEP * e.reshape(f.shape)) - value for e in errors.T]) / STEP
+        gamma = np.column_stack([gamma, errors])
+        both = np.array([gamma, self.shunt(f.ravel()) if self.shunt else gamma * np.nan])
+        centre, *steps = np.moveaxis(both, -1, 0).reshape(gamma.shape[1], 2, *f.shape)
+        value = quantity(f, *centre)
+        changes = np.array([quantity(f, *(centre + STEP * step)) - value for step in steps]) / STEP
         spread = np.linalg.norm(changes.real, axis=0)
         if np.iscomplexobj(value):
             spread = spread + 1j * np.linalg.norm(changes.imag, axis=0)
@@ -102,12 +109,12 @@ class MeasuredLine:
 
     def gamma(self, f: Any, level: float = 0.95) -> Banded:
         """The propagation constant per metre. The limits bound its real and its imaginary part."""
-        return self._banded(f, level, lambda f, gamma: gamma)
+        return self._banded(f, level, lambda f, gamma, Y: gamma)
 
     def attenuation(self, f: Any, length: float = 1000.0, level: float = 0.95) -> Banded:
         """The loss of a matched line, in dB."""
         scale = DECIBELS * positive(length, "length")
-        return self._banded(f, level, lambda f, gamma: scale * gamma.real)
+        return self._banded(f, level, lambda f, gamma, Y: scale * gamma.real)
 
     def transfer(
         self, f: Any, length: float, source: Any = None, load: Any = None, level: float = 0.95, **known: Any
@@ -120,8 +127,8 @@ class MeasuredLine:
         matched = source is None or load is None
         free = matched or (not np.any(source) and bool(np.all(load == math.inf)))
 
-        def logarithm(f: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-            Z, Y = (gamma**2, 1) if free else given.elements(f, gamma).immittances(f)
+        def logarithm(f: np.ndarray, gamma: np.ndarray, Y: Any) -> np.ndarray:
+            Z, Y = (gamma**2, 1) if free else given.elements(f, gamma, Y).immittances(f)
             return -gamma * length if matched else log_insertion(Z, Y, length, source, load)
 
         return Banded(*map(np.exp, self._banded(f, level, logarithm)))
@@ -129,10 +136,13 @@ class MeasuredLine:
     def impedance(self, f: Any, level: float = 0.95, **known: Any) -> Banded:
         """The characteristic impedance Zc. The limits bound its real and its imaginary part."""
         given = _known(known)
-        return self._banded(f, level, lambda f, gamma: gamma / given.elements(f, gamma).immittances(f)[1])
+        return self._banded(
+            f, level, lambda f, gamma, Y: gamma / given.elements(f, gamma, Y).immittances(f)[1]
+        )
 
     def elements(self, f: Any, level: float = 0.95, **known: Any) -> dict[str, Banded]:
-        """R, L and C per metre. G is too small to be measured this way."""
+        """R, L and C per metre; and G, which only a two-port measures."""
         given = _known(known)
-        both = self._banded(f, level, lambda f, gamma: np.array(given.elements(f, gamma)))
-        return {name: Banded(*(part[k] for part in both)) for k, name in enumerate("RLGC") if name != "G"}
+        both = self._banded(f, level, lambda *point: np.array(given.elements(*point)))
+        names = "RLGC" if self.shunt and not known else "RLC"
+        return {name: Banded(*(part["RLGC".index(name)] for part in both)) for name in names}

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from symgen.cable.bands import fit_line
 from symgen.cable.checks import not_negative, positive
 from symgen.cable.ladder import ladder_spec
+from symgen.cable.line_fit import fit_line
 from symgen.cable.measured import MeasuredLine, Propagation, error_factor
 from symgen.errors import FitError, SpecError
 from symgen.fit import Fit

@@ -1,15 +1,21 @@
-"""A recording's response at each excited frequency, by least squares on its Fourier transform."""
+"""A measurement's response at each excited frequency; a recording's by least squares on its transform."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.cable.checks import positive
 from symgen.errors import DataError, SpecError
 from symgen.lti.measured import cross_spectra
-from symgen.mdb import Record
+from symgen.mdb import FrequencyResponse, Record, Spectrum
+from symgen.mdb.frequency import joined
+from symgen.mdb.reader import read
 from symgen.spec.inline import whole
 
 EXCITED = 1e-4  # of the strongest tone's power
+RESOLUTION = 0.001  # a recorded line's tones that are relatively closer are merged
+LEAST_TONES = 8
 
 
 class Tones(NamedTuple):
@@ -61,3 +67,35 @@ def measure(record: Any, what: str, symbol: int | None = None, prefix: int = 0, 
     return Tones(
         (kept + 1) * spacing, cross[kept, 1:] / power[kept, None], power[kept] / power.max(), spacing
     )
+
+
+def line_tones(data: Any, symbol: int | None, prefix: int, ohms: float | None) -> tuple[Tones, float | None]:
+    """The response of an open-ended piece; or a two-port's reflection and transmission, with its ports' ohms."""
+    data = read(data) if isinstance(data, str | os.PathLike) else data
+    sweep = joined(data)
+    two_port = isinstance(sweep, FrequencyResponse) and sweep.H.shape[1:] == (2, 2)
+    if ohms is not None and not two_port:
+        raise SpecError("reference goes with the four S parameters of a two-port")
+    if isinstance(sweep, Spectrum):
+        raise DataError("a Spectrum has no phase; a line needs a FrequencyResponse or a Record")
+    if sweep is None:
+        tones = measure(data, "the record", symbol, prefix)
+        if (data.outputs, data.inputs) != (1, 1):
+            raise DataError(f"a line has one input and one output, not {data.inputs} and {data.outputs}")
+        return tones.merged(np.floor(np.log(tones.f) / RESOLUTION)), None
+    if symbol is not None or prefix:
+        raise SpecError("symbol and prefix belong to records in time, not to a FrequencyResponse")
+    H = sweep.H.reshape(len(sweep), -1)
+    if two_port:
+        if ohms is None and len(set(sweep.reference)) != 1:
+            raise DataError("a two-port must be S parameters, with one impedance at both ports: reference=")
+        ohms = positive(sweep.reference[0] if ohms is None else ohms, "reference")
+        H = np.where(np.isnan(H), H[:, ::-1], H)
+        H = (H[:, :2] + H[:, :1:-1]) / 2  # a uniform line is the same from both ends
+    elif H.shape[1] > 1 or sweep.reference:
+        raise DataError(
+            f"a line shows in all four S parameters of a two-port, or in the voltage at its open end; not in {sweep}"
+        )
+    kept = (sweep.f > 0) & (abs(H[:, -1]) > 0) & ~np.isnan(H[:, 0])
+    variance = np.ones(len(H)) if sweep.std is None else np.fmax.reduce(sweep.std, axis=(1, 2)) ** 2
+    return Tones(sweep.f[kept], H[kept], 1 / variance[kept], 0), ohms

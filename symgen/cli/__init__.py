@@ -9,7 +9,7 @@ import click
 from symgen.errors import BuildError, FitError, SymgenError
 from symgen.version import VERSION
 
-COMMANDS = ("models", "derive", "generate", "simulate", "fit", "export", "track")
+COMMANDS = ("models", "derive", "generate", "simulate", "fit", "export", "track", "cable")
 
 
 class _Commands(click.Group):

@@ -39,7 +39,7 @@ def read_touchstone(path: Path, options: Options) -> FrequencyResponse:
         matrices = getattr(conversions, f"s2{file.parameter}")(matrices, file.z0)
         if file.version == "1.0":  # normalised values, all of which scikit-rf scales as impedances
             matrices = matrices * file.z0[:, :, None] ** (np.array(ohms) - 1)
-    response = network(f, matrices, output, input)
+    response = network(f, matrices, file.z0, output, input)
     references = ", ".join(dict.fromkeys(f"{z.real:g}" for z in file.z0[0]))
     response.source = f"{file.parameter.upper()} parameters, reference {references} ohm; {len(f)} frequencies"
     return response

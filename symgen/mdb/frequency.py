@@ -90,10 +90,12 @@ class FrequencyResponse(_Sweep):
         units: the unit of each named output, where the file gave one.
         time_unit: "s" if `f` is known to be in Hz.
         source: one line on where the data came from; empty for arrays.
+        reference: each port's impedance in ohms, for S parameters that state it.
     """
 
     _BY_FREQUENCY = ("f", "H", "std")
     std: np.ndarray | None = None
+    reference: tuple[complex, ...] = ()
 
     def __init__(
         self, f: Any, H: Any, std: Any = None, *, names: Names = None, input_names: Names = None
@@ -174,7 +176,7 @@ def frequency_data(data: Any) -> FrequencyResponse | Spectrum | None:
             H = data.frdata if hasattr(data, "frdata") else data.fresp
             return FrequencyResponse(data.omega / math.tau, np.moveaxis(H, -1, 0).astype(complex))
         if kind.__name__ == "Network" and kind.__module__.startswith("skrf."):
-            return network(data.f, data.s)
+            return network(data.f, data.s, data.z0)
     return None
 
 
@@ -197,12 +199,15 @@ def joined(data: Any) -> FrequencyResponse | Spectrum | None:
     return whole
 
 
-def network(f: np.ndarray, matrices: np.ndarray, output: str = "b", input: str = "a") -> FrequencyResponse:
+def network(
+    f: np.ndarray, matrices: np.ndarray, z0: np.ndarray, output: str = "b", input: str = "a"
+) -> FrequencyResponse:
     """The parameters of an n-port at frequencies in Hz, with the signals at each port named by a letter."""
     response = FrequencyResponse(f, matrices)
     response._names = numbered(output, response.outputs)
     response._input_names = numbered(input, response.inputs)
     response.time_unit = "s"
+    response.reference = tuple(np.real_if_close(z0[0]).tolist()) if output == "b" else ()
     return response
 
 

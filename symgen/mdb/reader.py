@@ -187,6 +187,7 @@ def _ports(whole: FrequencyResponse, y: Columns, u: Columns) -> FrequencyRespons
     names, input_names = [whole.names[k] for k in rows], [whole.input_names[k] for k in columns]
     part = FrequencyResponse(whole.f, whole.H[:, rows][:, :, columns], names=names, input_names=input_names)
     part.source, part.time_unit = whole.source, whole.time_unit
+    part.reference = whole.reference
     part.units = {name: unit for name, unit in whole.units.items() if name in names}
     return part
 

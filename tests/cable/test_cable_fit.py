@@ -91,6 +91,15 @@ def test_a_real_piece_within_three_percent(length, snr, periodic):
         line.transfer([1e6, 3e6], 100)
 
 
+@pytest.mark.parametrize(("length", "limits"), [(10, [0.04, 1e-3, 1e-3]), (30, [5e-3, 1e-3, 1e-3])])
+def test_short_pieces_of_real_wire(length, limits):
+    f = np.array([1e6, 5e6, 2e7])
+    records = (sim.piece_record(length, k, rate=64e6, n=2**15, gamma=sim.wire_gamma) for k in range(3))
+    for line in (cable.fit_line(record, length) for record in records):
+        assert (abs(line.gamma(f).value.real / sim.wire_gamma(f).real - 1) < limits).all()
+        assert near(line.gamma(f), sim.wire_gamma(f))
+
+
 def narrow_record(tones, length=10, rate=64e6):
     u = cable.multisine(2**16, tones, seed=0)
     y = np.fft.irfft(np.fft.rfft(u) / np.cosh(length * sim.awg26(np.fft.rfftfreq(len(u), 1 / rate))))
