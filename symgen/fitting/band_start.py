@@ -30,6 +30,7 @@ def _searched(
 ) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """The parameters at the best optima, and the names of those that these data do not show."""
     measured, unused = measurement_of(kernel, data, dt, options)
+    measured.values = np.where(measured.values == 0, np.nan, measured.values)  # no input excited these
     count, free = len(kernel.names), measured.parameters.free
     if not free:
         return [measured.parameters.theta[:count].copy()], unused

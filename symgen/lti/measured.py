@@ -12,6 +12,7 @@ from symgen.mdb import Record
 from symgen.mdb.frequency import Bands, FrequencyResponse, Spectrum
 
 MOST_POINTS = 4096
+CLEAR = 64  # a value's square over its variance, which chance does not reach
 
 
 def response_in_bands(Y: np.ndarray, U: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,6 +128,16 @@ def _merged(f: np.ndarray, values: np.ndarray, weights: np.ndarray) -> Points:
     return f / share, values / weights, weights
 
 
+def _excited(f: np.ndarray, values: np.ndarray, variances: np.ndarray) -> Points:
+    """Without the values where an input has no power: their errors dwarf the response where it is well measured."""
+    sizes = power(values) + 1e-300
+    clarity = np.minimum(sizes / (variances + 1e-300), 1e12)
+    typical = np.exp((clarity * np.log(sizes)).sum(0) / clarity.sum(0))
+    empty = (clarity < CLEAR) & (variances > typical / 4) & (clarity.max(0) > CLEAR)
+    kept = ~empty.all((1, 2))
+    return f[kept], np.where(empty, 0, values)[kept], variances[kept]
+
+
 def from_bins(runs: Sequence[Bins], record: Record, held: Sequence[bool]) -> FrequencyResponse | Spectrum:
     """`record` gives the names, and `held` says for each input whether to divide out a hold."""
     parts = [
@@ -137,6 +148,7 @@ def from_bins(runs: Sequence[Bins], record: Record, held: Sequence[bool]) -> Fre
     f, values, errors = map(np.concatenate, zip(*parts))
     result: FrequencyResponse | Spectrum
     if record.inputs:
+        f, values, errors = _excited(f, values, errors)
         f, values, weights = _merged(f, values, 1 / (errors + RIDGE**2 * power(values)).clip(1e-150, 1e150))
         result = FrequencyResponse(
             f, values, weights**-0.5, names=record.names, input_names=record.input_names

@@ -217,3 +217,13 @@ def test_a_record_of_five_decay_times_gets_profile_intervals():
         low, high = (fit := symgen.load("first_order").fit(y, dt=1, band=(0, 0.4))).interval("tau")
         hits += low < 40 < high
     assert hits >= 17 and (low, high) == fit.profile("tau")
+
+
+@pytest.mark.parametrize("floor", [0, 1e-3])
+def test_lines_that_the_input_does_not_excite_do_no_harm(floor):
+    w = 2 * np.pi * np.array([10, 30, 70, 170, 410, 700]) / 4000
+    waves = np.exp(1j * (np.outer(np.arange(4000), w) + np.arange(6) ** 2))
+    y = (waves @ (2 * np.exp(-3.3j * w) / (1 + 10j * w))).real + 0.03 * noise(4000)
+    u = waves.sum(1).real + floor * noise(4000, 1)
+    fit = symgen.load("first_order_delay").fit(y, u, dt=1, hold="bandlimited")
+    assert right(fit, {"K": 2, "tau": 10, "L": 3.3}, 0.01)
