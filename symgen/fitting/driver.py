@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.errors import DataError, FitError, IdentifiabilityError
 from symgen.fitting.given import hints_of
-from symgen.fitting.optimum import may_be_stationary, optimum, policy_for
+from symgen.fitting.optimum import Policy, may_be_stationary, optimum, policy_for
 from symgen.fitting.options import Options
 from symgen.fitting.result import estimate_of, undefined, unfinished
 from symgen.inference import outliers, snapshot
@@ -18,14 +18,15 @@ from symgen.inference.colour import coloured_spread
 from symgen.inference.covariance import Errors, errors_of, no_errors, on_bounds
 from symgen.inference.estimate import Estimate, unknowns
 from symgen.inference.scores import ipi_spread
-from symgen.initialise import checks, choices
+from symgen.initialise import checks, choices, past
 from symgen.initialise.choices import Optimum
 from symgen.initialise.conventions import conventional
+from symgen.initialise.thresholds import CLEARLY_BETTER
 from symgen.kernel.kernel import PREDICTOR, STATIONARY, Kernel
 from symgen.mdb import Record
 from symgen.objectives.objective import Meter
 from symgen.objectives.parameters import parameter_map
-from symgen.objectives.time_domain import TimeObjective, runs_of
+from symgen.objectives.time_domain import TimeObjective, rows_within, runs_of
 
 ROBUST_ROUNDS = 12
 LEFT_OUT = (
@@ -37,17 +38,22 @@ LEFT_OUT = (
 def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0) -> Estimate:
     """The whole policy of a fit. Outputs in the first `lead` of each run's time are left out."""
     meter, earlier = Meter(options.progress), None
-    for _ in range(3):
+    for attempt in range(5):
         objective = _informative(objective_for(kernel, records, options, lead, meter))
         policy = policy_for(objective, options, rival=earlier)
-        best, verdict = optimum(objective, policy)
-        delay, fitted_lead = choices.longest_delay(best), lead
-        if not choices.moved_before(best, delay, lead):
+        (best, verdict), fitted_lead = optimum(objective, policy), lead
+        hidden = (
+            _longer_delay(best, policy, verdict.delay) if verdict and verdict.delay and not attempt else None
+        )
+        delay, earlier = past.longest_delay(hidden or best), (hidden or best).theta
+        if past.moved_before(hidden or best, delay, lead) or past.rests_on_the_past(
+            hidden or best, delay, lead
+        ):
+            lead = (
+                delay * (2 if attempt > 1 else 1) + objective.dt
+            )  # the delay may grow once those outputs are gone
+        elif not hidden:
             break
-        lead, earlier = (
-            delay + objective.dt,
-            best.theta,
-        )  # the delay may grow a little once those outputs are gone
     if not best.converged:
         raise _failure(best, options, fitted_lead)
     best, notes = conventional(
@@ -63,6 +69,27 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: 
         words = 'IPI ended at a model too ill-conditioned to have a likelihood; try criterion="ml" or a lower order'
         raise FitError(words, dict(zip(objective.parameters.names, best.theta.tolist())))
     return result
+
+
+def _longer_delay(best: Optimum, policy: Policy, suggested: float) -> Optimum | None:
+    """The misfit of an unknown past can hide a long delay. So search again without all the outputs it could reach.
+
+    What clearly wins there is returned unrefined, as a point of the first objective.
+    """
+    objective, records = best.objective, best.objective.runs.records
+    given = objective.kernel.continuous(policy.start, objective.dt).delays.max() if policy.guided else 0
+    lead = max(suggested, given) + 2 * objective.dt
+    rows = rows_within(records[0], lead)
+    if rows < 8 or not 0.02 < rows / objective.runs.longest < 0.6:
+        return None
+    masks = [np.broadcast_to(np.arange(len(r))[:, None] < rows_within(r, lead), r.y.shape) for r in records]
+    later = objective.but(runs=runs_of(objective.kernel, list(map(outliers.without, records, masks)), lead))
+    other, solve = optimum(later, policy).best, policy.solver(later)
+    known = solve(other.objective, best.theta)
+    if not other.converged or other.value > known.value - CLEARLY_BETTER:
+        return None
+    whole = other.objective.but(runs=objective.runs)
+    return other._replace(objective=whole, point=whole(other.theta, False))
 
 
 def robust_estimate(
@@ -152,7 +179,7 @@ def _result(best: Optimum, errors: Errors, options: Options, lead: float, notes:
         samples=sum(map(len, records)),
         lead=lead,
         data=tuple(records),
-        snapshot=snapshot.take(objective.runs, lead, choices.longest_delay(best), point.loudest),
+        snapshot=snapshot.take(objective.runs, lead, past.longest_delay(best), point.loudest),
     )
 
 

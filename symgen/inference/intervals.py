@@ -267,6 +267,10 @@ def profile(
     quantity = _quantity(estimate, name, likelihood.parameters)
     if estimate.stderr[name] == 0:
         return estimate.params[name], estimate.params[name]
+    if estimate.stderr[name] < 1e-9 * abs(
+        estimate.params[name]
+    ):  # exact data: a profile would be all rounding
+        return interval(estimate, name, level)
     best = descend(likelihood, likelihood(estimate.theta), TOLERANCE)
     if not best.converged:
         raise FitError(f"the likelihood has no maximum near this fit: {best.outcome.value}")

@@ -86,7 +86,12 @@ def ridges_of(objective: Objective, point: Point, inner: list[int]) -> Ridges:
     unit = np.where((information.diagonal() > 0) | (theta == 0), unit, np.abs(theta))
     count, nearby = _nearby(objective, point, inner)
     flat, sizes = np.arange(len(values)) < count, np.maximum(np.abs(theta), 1e-3 * unit)[:, None]
-    true = np.einsum("ik,ij,jk->k", vectors, hessian(objective, point)[part] * unit * unit[:, None], vectors)
+    # A difference across a kink is no curvature, and only one side can have it.
+    sides = [
+        hessian(objective, point, side)[part] * unit * unit[:, None]
+        for side in (1, -1)[: 1 + objective.kinked]
+    ]
+    true = np.einsum("ik,sij,jk->sk", vectors, sides, vectors).min(axis=0)
     curved = (values < WEAK) & ~flat & (true > 10 * WEAK)
     values = np.maximum(np.where(curved, true, values), FLAT / 100)
     deviations = unit[:, None] * vectors / np.sqrt(values)

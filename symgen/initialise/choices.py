@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symgen.initialise import jumps
 from symgen.kernel.kernel import CONSTANT, PREDICTOR, STATIONARY, Kernel
 from symgen.kernel.quadratic import Region
 from symgen.lti.lines import stepped
 from symgen.mdb import Record
-from symgen.objectives.time_domain import TimeObjective, rows_within
+from symgen.objectives.time_domain import TimeObjective
 from symgen.optimise.trust_region import Descent, descend
 
 Optimum = Descent[TimeObjective]
@@ -31,7 +32,13 @@ class Solver(NamedTuple):
                 offsets, moved = box.free[first:], point.theta.copy()
                 moved[offsets] = np.clip(moved[offsets] - step, box.lower[first:], box.upper[first:])
                 point = min(point, objective(moved), key=lambda candidate: candidate.value)
-        return descend(objective, point, *self, rival)
+        if point.status or not (delays := jumps.jumping(objective)):
+            return descend(objective, point, *self, rival)
+        end = descend(jumps.in_cells(objective, point.theta, delays), point, *self, rival)
+        own = (index not in delays or end.theta[index] == low for index, low in zip(box.free, box.lower))
+        return end._replace(
+            objective=objective, active=tuple(side * kept for side, kept in zip(end.active, own))
+        )
 
 
 def stated_holds(kernel: Kernel, hold: str | None) -> list[str]:
@@ -115,34 +122,3 @@ def constant_start(best: Optimum, solve: Solver) -> Optimum:
         return best
     exact = solve(best.objective.but(initial=CONSTANT), best.theta)
     return exact.after(best) if exact.converged and exact.history[0] - exact.value < 3 else best
-
-
-def longest_delay(best: Optimum) -> float:
-    kernel = best.objective.kernel
-    return (
-        float(kernel.continuous(best.theta, best.objective.dt).delays.max())
-        if any(kernel.facts.delayed)
-        else 0
-    )
-
-
-def moved_before(best: Optimum, delay: float, lead: float) -> bool:
-    """Whether the outputs contradict that the inputs kept their first values before the records.
-
-    Those within a delay of the start are the ones that could. The initial state spreads their misfit a little.
-    """
-    objective, states = best.objective, best.objective.kernel.facts.states
-    if delay <= lead or best.point.status:
-        return False
-    spans, records = objective.runs.spans, objective.runs.records
-    counts = [rows_within(record, delay) - span.first + states for record, span in zip(records, spans)]
-    parts = objective.residuals(best.theta, 4 * max(counts) + 256)
-    early, late = (
-        np.concatenate([part[rows].ravel() for part, count in zip(parts, counts) for rows in [cut(count)]])
-        for cut in (slice, lambda count: slice(count, None))
-    )
-    early, late = early[np.isfinite(early)], late[np.isfinite(late)]
-    if len(late) < 10 + 2 * (len(objective.box.free) + states * len(spans)):
-        return False
-    chance = len(early) + 4 * math.sqrt(2 * len(early) * (1 + len(early) / len(late))) + 8
-    return bool(early @ early > chance * max(late @ late / len(late), 0.25))

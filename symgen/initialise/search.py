@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.initialise import checks, thresholds
+from symgen.initialise import checks, jumps, thresholds
 from symgen.initialise.choices import Optimum, Solver, best_holds
 from symgen.initialise.conventions import Symmetries, minimum_phase
 from symgen.initialise.proposals import BlackBox, Proposal, Proposer
@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
 
     patience: int  # how many starts in a row must bring nothing better; 0 if it is beyond question
     weak: bool = False  # some pole explains little
+    delay: float = 0.0  # the longest that a black box suggests
 
 
 class Search:
@@ -78,6 +79,14 @@ class Search:
         for box in [first, *map(self.proposer.black_box, self.proposer.delays[1:3])]:
             held = [k for k in self.undecided if not self.objective.linear[k]]
             self._attempt(Proposal(box), self.objective.with_other_holds(held))
+
+    def _across_jumps(self) -> None:
+        """From cell to cell of a delayed feedthrough, for as long as that gains."""
+        examined = -1
+        while examined < self.improved and not self.best.point.status:
+            examined = self.improved
+            for theta in jumps.neighbours(self.best.objective, self.best.theta):
+                self._attempt(theta)
 
     def _verdict(self) -> Verdict:
         best, facts = self.best, self.objective.kernel.facts
@@ -144,6 +153,7 @@ class Search:
             self._attempt(Proposal(box, hints=hints))
         if hints is None or self._verdict().patience:
             self._attempt(Proposal(box))
+        self._across_jumps()
         verdict = self._verdict()
         if verdict.patience and self.undecided and first.family.late and first.family.direct is not None:
             self._interpolated(box)
@@ -152,7 +162,10 @@ class Search:
             return Verdict(0)
         self.proposer = first.thorough(self.samples)
         self._persist(self.proposer.planned(self.proposer is not first), verdict.patience)
-        return verdict if (verdict := self._verdict()).patience else Verdict(0)
+        self._across_jumps()
+        lags = [lag for delays in first.delays for lag in delays if lag < self.samples / 2]
+        longest = max(lags, default=1) * first.dt if first.family.late else 0.0
+        return verdict._replace(delay=longest) if (verdict := self._verdict()).patience else Verdict(0)
 
     @np.errstate(all="ignore")
     def under(self, other: Optimum, patience: int) -> np.ndarray:

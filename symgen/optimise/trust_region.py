@@ -55,15 +55,15 @@ class Descent(NamedTuple, Generic[Minimised]):
         return self._replace(history=earlier.history[:-1] + self.history[-1:])
 
 
-def hessian(objective: Objective, point: Point) -> np.ndarray:
-    """(50): the Hessian, from differences of the exact gradient."""
+def hessian(objective: Objective, point: Point, side: int = 1) -> np.ndarray:
+    """(50): the Hessian, from differences of the exact gradient, to one side where the bounds allow."""
     box, plain = objective.box, objective(point.theta, False)
     result = plain.information.copy()
     for k, (index, curvature) in enumerate(zip(box.free, point.information.diagonal().tolist())):
         theta = point.theta.copy()
         step = 1e-3 / math.sqrt(curvature) if curvature > 0 else math.inf
-        step = min(step, 1e-4 * abs(theta[index]) or math.inf)
-        theta[index] += step if theta[index] + step <= box.upper[k] else -step
+        step = side * min(step, 1e-4 * abs(theta[index]) or math.inf)
+        theta[index] += step if box.lower[k] <= theta[index] + step <= box.upper[k] else -step
         moved = theta[index] - point.theta[index]
         if curvature > 0 and moved and not (near := objective(theta, False)).status:
             result[k] = (near.gradient - point.gradient) / moved

@@ -160,3 +160,29 @@ def test_new_data_are_put_in_the_units_of_the_fit():
     seconds.time_unit, milliseconds.time_unit = "s", "ms"
     fit = LAG.fit(seconds)
     assert fit.predict(data=milliseconds).mean == pytest.approx(fit.predict().mean)
+
+
+@pytest.mark.parametrize("samples", [0, 1, 3, 7])
+def test_a_held_feedthrough_behind_a_free_delay(samples):
+    model = symgen.tf("(d + K/(tau*s + 1))*exp(-L*s)", input=True, hold="zoh")
+    for generator in map(default_rng, range(4)):
+        u = np.r_[np.zeros(10), switching(generator, 700, 7)]
+        y = lag(u, samples) + 0.5 * np.r_[np.zeros(samples), u][:710] + 0.05 * generator.normal(size=710)
+        fit = model.fit(y, u, dt=0.1)
+        assert fit.loglike > model.fit(y, u, dt=0.1, fixed={"L": samples * 0.1}).loglike - 0.01
+        assert abs(score(fit, "tau", 1)) < 4 and fit.undetermined == (["d", "K", "L"] if samples else [])
+
+
+def test_a_steady_sine_is_not_taken_to_have_begun_with_the_record():
+    u, model = np.sin(0.15 * np.arange(800)), symgen.load("first_order_delay")
+    for generator in map(default_rng, range(6)):
+        fit = model.fit((lag(u, 3) + 0.002 * generator.normal(size=800))[500:], u[500:], dt=0.1, hold="zoh")
+        assert fit.lead and abs(score(fit, "K", 2)) < 3
+
+
+def test_an_unknown_past_does_not_hide_a_long_delay():
+    for generator in map(default_rng, range(12)):
+        u = np.repeat(generator.normal(size=90), 10)
+        y = lag(u, 120) + 0.05 * generator.normal(size=900)
+        fit = symgen.load("first_order_delay").fit(y[300:], u[300:], dt=0.1)
+        assert (fit.params["K"], fit.params["L"]) == pytest.approx((2, 12), abs=0.04)
