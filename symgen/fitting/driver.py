@@ -82,10 +82,9 @@ def _longer_delay(best: Optimum, policy: Policy, suggested: float) -> Optimum | 
     rows = rows_within(records[0], lead)
     if rows < 8 or not 0.02 < rows / objective.runs.longest < 0.6:
         return None
-    masks = [np.broadcast_to(np.arange(len(r))[:, None] < rows_within(r, lead), r.y.shape) for r in records]
-    later = objective.but(runs=runs_of(objective.kernel, list(map(outliers.without, records, masks)), lead))
-    other, solve = optimum(later, policy).best, policy.solver(later)
-    known = solve(other.objective, best.theta)
+    later = objective.but(runs=runs_of(objective.kernel, records, lead, objective.threads))
+    other = optimum(later, policy._replace(rival=best.theta)).best
+    known = other.objective(best.theta)
     if not other.converged or other.value > known.value - CLEARLY_BETTER:
         return None
     whole = other.objective.but(runs=objective.runs)

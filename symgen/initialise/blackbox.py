@@ -84,7 +84,7 @@ class Response:
         self, runs: list[Signals], Y: list[np.ndarray], delays: tuple[int, ...], width: float
     ) -> None:
         self.runs, self.Y, self.delays = runs, Y, delays
-        self.U = [lines(_delayed(run, delays, runs[0].dt)) for run in runs]
+        self.U = [lines(_delayed(run, delays, runs[0].dt)[:, -run.y.shape[1] :]) for run in runs]
         self.bands = [bands(run.y.shape[1], 1, width) for run in runs]
         parts = [self._rows(k) for k in range(len(runs))]
         angles, U, outputs = parts[0] if len(parts) == 1 else (np.hstack(each) for each in zip(*parts))

@@ -16,7 +16,9 @@ def _peak(response: Response, k: int) -> int:
     power = abs(U) ** 2
     ratio = np.zeros((len(Y), samples // 2 + 1), complex)
     ratio[:, 1 : 1 + len(U)] = Y * U.conj() / (power + power.mean() + 1e-300)
-    impulse = abs(np.fft.irfft(ratio, samples))[:, : 3 * samples // 4]
+    impulse = np.roll(abs(np.fft.irfft(ratio, samples)), shift := response.delays[k], 1)[
+        :, : max(3 * samples // 4, shift)
+    ]
     return int((impulse / (impulse.mean(axis=1, keepdims=True) + 1e-300)).max(axis=0).argmax())
 
 
@@ -35,8 +37,10 @@ def likely_delays(
         if delay >= 0 and delays not in costs:
             costs[delays] = response(delays).equations.fit_order(order).cost
 
+    run = response(known).runs[0]
+    earlier = run.u.shape[1] - run.y.shape[1]  # outputs are left out for about as long as the longest delay
     for k in late * min(len(late), 2):
-        peak = _peak(response(known), k)
+        peak = _peak(response((*known[:k], earlier, *known[k + 1 :])), k)
         steps = {int(1.7**power) for power in range(40) if 1.7**power <= peak + 2}
         for delay in sorted({0, peak, peak + 1} | steps | {peak - step for step in steps}):
             attempt(k, delay)

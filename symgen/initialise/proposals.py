@@ -39,7 +39,9 @@ class Proposer:
     def __init__(self, objective: TimeObjective, samples: int, thorough: bool) -> None:
         self.objective, self.kernel = objective, objective.kernel
         self.family = objective.parameters.remembered(self.kernel, Family)
-        self.runs = runs = signals(list(objective.runs.records), samples, objective.runs.regular)
+        records, first = list(objective.runs.records), objective.runs.spans[0].first
+        lead = first * records[0].dt if records[0].times is None else float(records[0].times[first])
+        self.runs = runs = signals(records, samples, objective.runs.regular, lead)
         self.dt, self.inputs = runs[0].dt, len(runs[0].u)
         self.slowest = 2 * math.pi / runs[0].y.shape[1]
         self.order = len(self.family.states[self.inputs > 0])

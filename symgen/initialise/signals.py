@@ -13,7 +13,7 @@ SHORTEST = 16
 
 
 class Signals(NamedTuple):
-    """One run, without its means. Time runs along the last axis."""
+    """One run, without its means. Time runs along the last axis, and the inputs may begin before the outputs."""
 
     y: np.ndarray
     u: np.ndarray
@@ -99,8 +99,13 @@ def _signals(record: Record, samples: int, most: int, regular: bool) -> Signals:
     return Signals(table[:outputs], table[outputs:], dt)
 
 
-def signals(records: list[Record], samples: int, regular: bool) -> list[Signals]:
-    """The first `samples` of the longest runs."""
+def signals(records: list[Record], samples: int, regular: bool, lead: float = 0) -> list[Signals]:
+    """The first `samples` of the longest runs, without the outputs in their first `lead` of time."""
     chosen = sorted(records, key=len, reverse=True)[:MOST_RUNS]
     most = max(MOST_VALUES // len(chosen) // (chosen[0].outputs + chosen[0].inputs), 4096)
-    return [_signals(record, samples, most, regular) for record in chosen]
+    runs = [_signals(record, samples + round(lead / record.dt), most, regular) for record in chosen]
+    return (
+        [run._replace(y=run.y[:, min(round(lead / run.dt), run.y.shape[1] - SHORTEST) :]) for run in runs]
+        if lead
+        else runs
+    )

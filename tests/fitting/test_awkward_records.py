@@ -170,7 +170,8 @@ def test_a_held_feedthrough_behind_a_free_delay(samples):
         y = lag(u, samples) + 0.5 * np.r_[np.zeros(samples), u][:710] + 0.05 * generator.normal(size=710)
         fit = model.fit(y, u, dt=0.1)
         assert fit.loglike > model.fit(y, u, dt=0.1, fixed={"L": samples * 0.1}).loglike - 0.01
-        assert abs(score(fit, "tau", 1)) < 4 and fit.undetermined == (["d", "K", "L"] if samples else [])
+        assert max(abs(score(fit, *pair)) for pair in [("tau", 1), ("K", 2), ("d", 0.5)]) < 4
+        assert ("L" in fit.undetermined) == (samples > 0)
 
 
 def test_a_steady_sine_is_not_taken_to_have_begun_with_the_record():
