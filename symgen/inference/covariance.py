@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.inference.ridges import WEAK, combinations, ridges_of
+from symgen.inference.ridges import WEAK, bend, combinations, ridges_of
 from symgen.kernel.quadratic import INERT, LOOSE, LOWER, UPPER, Point, Region
 from symgen.objectives.objective import Fitted, Likelihood
 from symgen.optimise.trust_region import Descent, Outcome
@@ -14,6 +14,7 @@ from symgen.spec.identifiability import listed
 VANISHED = 1e-4  # the square of a noise gain over its error, where it counts as 0
 BY_CHANCE = 2  # standard errors by which the optimum may lie beyond a bound that holds lightly
 HELD_BACK = 0.1  # nats: what moving halfway to a bound may cost an entry that counts as being on it
+BENT = 100  # the inflation of some variance from which a valley may be long enough to bend
 IDLE = 1e-5  # the squared slope, in standard errors, against a bound that merely ends a ridge
 
 
@@ -129,6 +130,8 @@ def errors_of(best: Descent[Fitted], spread: np.ndarray | None, coloured: np.nda
     if coloured is not None:
         white, cov = cov, _sandwich(inverse, coloured) + extra
         notes += _colour_note(white, cov)
+    if inflation > BENT and not (ridges and ridges.along.size):
+        cov = cov + np.outer(lacking := bend(objective, point, cov), lacking)
 
     params, slopes = quantities(objective, point.theta)
     determined, open_ = {}, []

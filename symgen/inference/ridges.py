@@ -1,6 +1,7 @@
 """Directions in which these data leave the criterion flat, and what they still determine."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -54,23 +55,56 @@ def _nearby(objective: Objective, point: Point, inner: list[int]) -> tuple[int, 
     return min(int((values < FLAT).sum()) for _, _, values, _ in found), found[1] if found[1:] else None
 
 
+def _outwards(
+    objective: Objective, point: Point, entry: int, step: float, side: int
+) -> Iterator[tuple[float, Point]]:
+    """Ever longer moves of a free entry within its bounds, and where each ends with all else refitted."""
+    box, index, theta = objective.box, objective.box.free[entry], point.theta
+    centre, slope = theta[index], np.eye(len(box.free))[entry]
+    while step < abs((box.upper if side > 0 else box.lower)[entry] - centre):
+        pulled = Penalised(objective, lambda x: (x[index], slope), centre + side * step, step / 100)
+        if not (end := descend(pulled, pulled(theta), 0.01, 40)).converged:
+            yield math.inf, point
+        yield step, end.point
+        theta, step = end.theta, 3 * step
+
+
+def _share(loss: float) -> float:
+    """Of a move that lost so many nats, the part that loses two."""
+    return max(math.sqrt(2 / max(loss, 2)), 1 / 3)
+
+
 def _reach(objective: Objective, point: Point, entry: int, first: float) -> float:
-    """How far a free entry can move, with all else refitted, before the data or a bound stop it on both sides."""
-    box, index, farthest = objective.box, objective.box.free[entry], 0.0
-    centre, slope = point.theta[index], np.eye(len(box.free))[entry]
+    """How far a free entry can move before the data or a bound stop it on both sides."""
+    box, farthest = objective.box, 0.0
     for side, bound in (-1, box.lower[entry]), (1, box.upper[entry]):
-        theta, step, room = point.theta, first, abs(bound - centre)
-        while step < room:
-            pulled = Penalised(objective, lambda x: (x[index], slope), centre + side * step, step / 100)
-            end = descend(pulled, pulled(theta), 0.01, 40)
-            if not end.converged or step > 1e9 * first:
+        reach = abs(bound - point.theta[box.free[entry]])
+        for step, end in _outwards(objective, point, entry, first, side):
+            if step > 1e9 * first:
                 return math.inf
             if end.value > point.value + 2:
-                step *= max(math.sqrt(2 / (end.value - point.value)), 1 / 3)
+                reach = step * _share(end.value - point.value)
                 break
-            theta, step = end.theta, 3 * step
-        farthest = max(farthest, min(step, room))
+        farthest = max(farthest, reach)
     return farthest
+
+
+def bend(objective: Objective, point: Point, cov: np.ndarray) -> np.ndarray:
+    """What the errors lack if a positive entry is barely determined, as a vector.
+
+    Its valley is then long and bent. Where that turns, another entry seems sharp although it is not.
+    """
+    box, errors = objective.box, np.sqrt(abs(cov.diagonal()))
+    values, moved = point.theta[box.free], np.zeros(len(errors))
+    relative = np.where((box.power == 0) & (values > 0), errors / np.where(values > 0, values, 1), 0)
+    entry = int(relative.argmax())
+    for step, end in _outwards(objective, point, entry, values[entry], 1) if relative[entry] > 1 else ():
+        if step > 100 * errors[entry]:
+            break
+        moved = (end.theta[box.free] - values) * _share(end.value - point.value)
+        if end.value > point.value + 2:
+            break
+    return moved / 2 * (abs(moved) > 6 * errors) * (np.arange(len(errors)) != entry)
 
 
 def ridges_of(objective: Objective, point: Point, inner: list[int]) -> Ridges:
