@@ -119,6 +119,7 @@ def _optimum(
     held = [hold == "zoh" for hold in manner.holds]
     if not (found := band_start.starts(kernel, bins, records[0], held, options, start, meter) + given):
         raise FitError("no start was found at which the model is finite at every frequency; give start=", {})
+    found = [band_start.within_the_record(kernel, parameters, theta, bins) for theta in found]
     objective = objective_at(found[0])
     if disturbed(kernel) and len(known) > 1:
         found = [band_start.with_signs(objective, theta) for theta in found]

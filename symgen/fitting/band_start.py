@@ -17,6 +17,7 @@ from symgen.mdb.frequency import FrequencyResponse, Spectrum
 from symgen.objectives.band import BandObjective
 from symgen.objectives.band_model import disturbed
 from symgen.objectives.objective import Meter
+from symgen.objectives.parameters import ParameterMap
 from symgen.spec.schema import Noise
 
 
@@ -82,6 +83,17 @@ def starts(
         rest = options._replace(fixed={**(options.fixed or {}), **fixed})
         levels = [*_searched(_without_inputs(kernel), _left_over(runs), dt, rest, start, meter)[0], levels][0]
     return [np.concatenate([np.where(noise, levels, theta), start[len(names) :]]) for theta in found]
+
+
+def within_the_record(
+    kernel: Kernel, parameters: ParameterMap, theta: np.ndarray, runs: Sequence[Bins]
+) -> np.ndarray:
+    """The lines cannot tell a delay from one that is longer by the record's duration, but only the shortest shows."""
+    theta, duration = theta.copy(), max(bins.run.duration for bins in runs)
+    for index, lower in zip(parameters.free, parameters.box.lower):
+        if index in kernel.facts.delay_parameters and theta[index] >= duration:
+            theta[index] = max(theta[index] % duration, lower)
+    return theta
 
 
 def with_signs(objective: BandObjective, theta: np.ndarray) -> np.ndarray:
