@@ -23,7 +23,7 @@ real = cable.fit_line(symgen.Record(y, u, dt=dt), length=50)
 figure, panels = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 cases = [
     ("10 m lumped section, output only", lumped, constant),
-    ("50 m of 26 AWG, band by band", real, awg26),
+    ("50 m of 26 AWG, both ends recorded", real, awg26),
 ]
 for axes, (title, line, truth) in zip(panels, cases):
     f = np.geomspace(5e4, 2.2e6, 300)

@@ -140,7 +140,7 @@ class _Piece:
 
 NO_LINE = (
     f"no band shows the line: each needs {LEAST_TONES} excited tones or more, and a response "
-    "that stands out of the noise. Check that y is the far end, and that the end is open"
+    "that stands out of the noise. Check the length, that y is the far end and not inverted, and that the end is open"
 )
 
 

@@ -15,8 +15,8 @@ from symgen.spec.schema import from_table
 
 STEPS = 16
 # The usual change, for each unit of log f: of log R, of L and C over their levels, and of the loss tangent
-SLOPES = {"R": 0.05, "L": 0.04, "G": 0.002, "C": 0.005}
-REACH = 2.0  # in log f, over which slopes are alike
+SLOPES = {"R": 0.1, "L": 0.04, "G": 0.002, "C": 0.005}
+REACH = 1.0  # in log f, over which slopes are alike
 # How far each may lie from its start. `flat` is the share of R that has no skin effect, `sharp` shapes the
 # corner, and G is a loss tangent. All but `flat` and G are logarithms.
 LEVELS = {"corner": 0.3, "flat": 0.15, "sharp": 0.3, "G": 0.01, "R": 5.0, "L": 5.0, "C": 5.0}
