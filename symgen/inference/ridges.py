@@ -63,7 +63,8 @@ def _outwards(
     centre, slope = theta[index], np.eye(len(box.free))[entry]
     while step < abs((box.upper if side > 0 else box.lower)[entry] - centre):
         pulled = Penalised(objective, lambda x: (x[index], slope), centre + side * step, step / 100)
-        if not (end := descend(pulled, pulled(theta), 0.01, 40)).converged:
+        end = descend(pulled, pulled(theta), 0.01, 200)
+        if not (end.converged or end.value < point.value + 2):
             yield math.inf, point
         yield step, end.point
         theta, step = end.theta, 3 * step
@@ -98,7 +99,7 @@ def bend(objective: Objective, point: Point, cov: np.ndarray) -> np.ndarray:
     values, moved = point.theta[box.free], np.zeros(len(errors))
     relative = np.where((box.power == 0) & (values > 0), errors / np.where(values > 0, values, 1), 0)
     entry = int(relative.argmax())
-    for step, end in _outwards(objective, point, entry, values[entry], 1) if relative[entry] > 1 else ():
+    for step, end in _outwards(objective, point, entry, values[entry], 1) if relative[entry] > 0.5 else ():
         if step > 100 * errors[entry]:
             break
         moved = (end.theta[box.free] - values) * _share(end.value - point.value)
