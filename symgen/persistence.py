@@ -175,7 +175,12 @@ def _swept(table: _Table) -> Swept | None:
     table.require("frequency", len(given["span"]) == 2)
     band = None if given["bands"] is None else bands(given["bands"])
     given = given | {"span": tuple(given["span"]), "bands": band, "unused": tuple(given["unused"])}
-    return Swept(**{key: given[key] for key in SWEPT})
+    swept, saved = Swept(**{key: given[key] for key in SWEPT}), table.take("intervals", {str: [FIGURE]})
+    table.require("intervals", all(len(pair) == 2 for pair in saved.values()))
+    for name, (low, high) in saved.items() if swept.kind == "band" else ():
+        if low is not None and table.fields["stderr"].get(name):
+            swept.intervals[name, 0.95] = low, math.inf if high is None else high
+    return swept
 
 
 def _kernel(table: _Table) -> Kernel:

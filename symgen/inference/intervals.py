@@ -137,9 +137,14 @@ def interval(estimate: Estimate, name: str, level: float = 0.95) -> tuple[float,
     value, reach = estimate.params[name], width * estimate.stderr[name]
     if reach == math.inf:
         return quantity.lower, quantity.upper
-    if _lopsided(quantity):
+    known = estimate.frequency.intervals if estimate.frequency else {}
+    if (name, level) not in known and _lopsided(quantity):
         with suppress(FitError):
-            return _beside_a_bound(quantity, level) if value == math.inf else profile(estimate, name, level)
+            known[name, level] = (
+                _beside_a_bound(quantity, level) if value == math.inf else profile(estimate, name, level)
+            )
+    if (name, level) in known:
+        return known[name, level]
     if name in estimate.on_bound:
         return (math.nan, value) if quantity.upper - value < value - quantity.lower else (value, math.nan)
     if math.isnan(reach):

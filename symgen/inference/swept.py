@@ -1,7 +1,7 @@
 """What an estimate knows of itself when it was fitted by frequency."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,8 @@ class Swept:
     nuisance: int = 0  # unknowns outside theta, such as noise levels and terms for the records' ends
     unused: tuple[str, ...] = ()  # parameters that such data do not show
     errors: str = ""  # the model of the errors, in words
+    # Intervals that took a profile, by name and level. A saved fit keeps those at 95%.
+    intervals: dict[tuple[str, float], tuple[float, float]] = field(default_factory=dict)
     # A saved fit has none of the rest.
     objective: Likelihood | None = None
     lines: Callable[[], Lines] | None = None
