@@ -38,7 +38,7 @@ class Swept:
     unused: tuple[str, ...] = ()  # parameters that such data do not show
     errors: str = ""  # the model of the errors, in words
     # Intervals that took a profile, by name and level. A saved fit keeps those at 95%.
-    intervals: dict[tuple[str, float], tuple[float, float]] = field(default_factory=dict)
+    intervals: dict[tuple[str, float], tuple[float, float]] = field(default_factory=dict, kw_only=True)
     # A saved fit has none of the rest.
     objective: Likelihood | None = None
     lines: Callable[[], Lines] | None = None
