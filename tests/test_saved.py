@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from families import FAMILIES
 from fitted_families import fitted
+from scipy.signal import lfilter
 
 import symgen
 
@@ -128,3 +129,16 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(symgen.DataError, match="No space"):
         fit.save(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_weak_band_fit_keeps_its_profiled_intervals(tmp_path):
+    y = lfilter([1], [1, -0.97], np.random.default_rng(0).normal(size=250))
+    fit = symgen.load("first_order").fit(y, dt=1, band=(0, 0.4))
+    loaded = symgen.load_fit(fit.save(tmp_path / "fit.json"))
+    assert loaded.interval("corner") == fit.profile("corner") and str(loaded) == str(fit)
+
+
+def test_a_stored_fit_in_frequency_opens():
+    fit = symgen.load_fit(STORED.with_name("saved_format_2.json"))
+    assert fit.frequency.bands == ((0, 5), (8, np.inf)) and "response: 28 points" in str(fit)
+    assert fit.frequency_response(10 / 2 / np.pi) == pytest.approx(2 + 5 / (1 + 1j**0.8), rel=0.01)
