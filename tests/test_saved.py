@@ -100,7 +100,7 @@ def test_damage_is_named_or_harmless(tmp_path):
         (b"t,y\n1,2\n", "not a saved fit"),
         (b'{"converged": true}', "not a saved fit"),
         (b'{"kind": "symgen fit", "format": 1}', "'spec' is missing"),
-        (b'{"kind": "symgen fit", "format": 2, "symgen": "9.0"}', "format 2.*9.0.*upgrade"),
+        (b'{"kind": "symgen fit", "format": 99, "symgen": "9.0"}', "format 99.*9.0.*upgrade"),
         (b'{"\xff', "damaged"),
         (b'{"a":' + b"[" * 100_000, "damaged"),
         (STORED.read_bytes()[:900], "cut short"),

@@ -40,7 +40,7 @@ SILENT = 1e-26  # of a channel's power: what rounding alone puts into a band
 
 def applies(kernel: Kernel, options: Options) -> bool:
     """Whether records are to be fitted here, and not in time."""
-    return bool(options.band or kernel.facts.obstacle or sampling.bandlimited(kernel, options.hold))
+    return bool(options.band or sampling.bandlimited(kernel, options.hold))
 
 
 def _parameters(kernel: Kernel, records: Sequence[Record], options: Options) -> ParameterMap:
@@ -187,7 +187,7 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options) -> Est
     runs, notes = _lines(kernel, records, options)
     _informative(kernel, parameters, bins := binned(runs))
     longest = max(runs, key=lambda run: run.samples)
-    likeliest, *others = sampling.samplings(kernel, records, longest, options.hold, bool(options.band))
+    likeliest, *others = sampling.samplings(kernel, records, longest, options.hold)
     fitter = Fitter(
         kernel, bins, options, max(tolerance(options, 2 * sum(run.size for run in runs)), options.tol or 1e-3)
     )

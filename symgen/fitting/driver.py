@@ -114,6 +114,8 @@ def objective_for(
     kernel: Kernel, records: Sequence[Record], options: Options, lead: float = 0.0, meter: Meter | None = None
 ) -> TimeObjective:
     """The likelihood, with the holds that are given and the others held."""
+    if kernel.facts.obstacle:
+        raise SpecError(f'{kernel.facts.obstacle}; to fit it to a record, give band= or hold="bandlimited"')
     yerr = any(record.yerr is not None for record in records)
     parameters = parameter_map(
         kernel, len(records), options.fixed, options.bounds, bool(options.offset), yerr

@@ -57,9 +57,7 @@ def bandlimited(kernel: Kernel, hold: str | None) -> bool:
     return BANDLIMITED in (hold, *stated_holds(kernel, hold))
 
 
-def samplings(
-    kernel: Kernel, records: Sequence[Record], run: Lines, hold: str | None, banded: bool
-) -> list[Sampling]:
+def samplings(kernel: Kernel, records: Sequence[Record], run: Lines, hold: str | None) -> list[Sampling]:
     """Those that the holds and the inputs' shapes leave open, with the most plausible first."""
     holds = [
         "zoh" if given == "auto" and any(stepped(np.asarray(record.u)[:, k]) for record in records) else given
@@ -74,7 +72,7 @@ def samplings(
     if kernel.facts.obstacle and set(stated_holds(kernel, hold) or [hold or "auto"]) == {"auto"}:
         # An improper response has no sum of images, so even steps leave the choice to the likelihood.
         smooth = Sampling(False, (BANDLIMITED,) * len(holds))
-        return [assuming("zoh"), smooth] if "zoh" in holds else [smooth, assuming("zoh")][: 1 + banded]
+        return [assuming("zoh"), smooth] if "zoh" in holds else [smooth, assuming("zoh")]
     if "auto" not in holds and (holds or hold not in (None, "auto")):
         return [assuming("zoh")]
     order = [BANDLIMITED, "foh", "zoh"] if _filtered(run) else ["zoh", "foh", BANDLIMITED]

@@ -123,7 +123,10 @@ def test_a_disturbance_model_needs_no_start():
 
 def test_a_formula_with_no_state_space_is_fitted_as_band_limited():
     y, u = smooth(lambda s: 0.3 + 2 / (1 + (8 * s) ** 0.7), 3000, 10)
-    fit = symgen.tf("R + K/(1 + (tau*s)^alpha)", input=True).fit(y + 0.01 * noise(3000), u, dt=1)
+    model = symgen.tf("R + K/(1 + (tau*s)^alpha)", input=True)
+    with pytest.raises(SpecError, match="not rational.*band="):
+        model.fit(y, u, dt=1)
+    fit = model.fit(y + 0.01 * noise(3000), u, dt=1, band=(0, 0.44))
     assert right(fit, {"R": 0.3, "K": 2, "tau": 8, "alpha": 0.7}) and fit.holds == {"u": "bandlimited"}
     with pytest.raises(SpecError, match="state"):
         fit.predict()
