@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.errors import DataError, FitError, IdentifiabilityError
+from symgen.errors import DataError, FitError, IdentifiabilityError, SpecError
 from symgen.fitting.given import hints_of
 from symgen.fitting.optimum import Policy, may_be_stationary, optimum, policy_for
 from symgen.fitting.options import Options
