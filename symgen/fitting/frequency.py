@@ -94,8 +94,8 @@ def measurement_of(
     if (
         zeros and values[:zeros].all()
     ):  # at 0, analysers write a 0 for nothing, and a model may be 0 or infinite
-        static = curves(kernel, generic_point(kernel, parameters), data.f[:1], dt, parameters.free)
-        zeros *= not (np.isfinite(static).all() and static[0].all())
+        at, near = curves(kernel, generic_point(kernel, parameters), np.array([0, 1e-20]), dt, [])[0]
+        zeros *= not (abs(at - near) < 1e-3 * abs(near)).all()
     given = None if data.std is None else data.std.reshape(values.shape)[zeros:] ** 2
     return Response(kernel, parameters, data.f[zeros:], values[zeros:], given, dt, meter), unused
 

@@ -218,7 +218,7 @@ def _of_residuals(estimate: Estimate, excerpts: Sequence[Excerpt]) -> Iterator[D
 
 
 def _of_lines(lines: Lines) -> Iterator[Diagnostic]:
-    """The residuals of a fit by frequency."""
+    """The residuals of a fit by frequency. A window ties a spectrum's neighbours, so every fourth is judged."""
     chance, cure = (
         CHANCE / len(lines.names),
         "Add what the model lacks there, or leave that part out with band=.",
@@ -229,7 +229,8 @@ def _of_lines(lines: Lines) -> Iterator[Diagnostic]:
         if seen.sum() < FEWEST // 2 or np.allclose(measured[seen], model[seen], 1e-9, 0):
             continue
         f, residuals = lines.f[seen], residuals[seen]
-        if evidence := _colour(line_checks.parts(residuals[:, None]).T.ravel(), chance, "points"):
+        apart = residuals if np.iscomplexobj(residuals) or len(f) < 4 * FEWEST else residuals[::4]
+        if evidence := _colour(line_checks.parts(apart[:, None]).T.ravel(), chance, "points"):
             width = max(len(f) // 32, 2)
             sums = abs(np.add.reduceat(residuals, np.arange(0, len(f), width)))
             place = f[min(int(sums.argmax()) * width + width // 2, len(f) - 1)]

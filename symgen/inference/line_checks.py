@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from symgen.inference import colour
-from symgen.inference.scores import Scores
+from symgen.inference.scores import Scores, eigen
 
 CHANCE = 0.005  # that right residuals have a wild one
 
@@ -44,4 +44,10 @@ def gradient_spread(residuals: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """The gradient's covariance under the correlation that the residuals show. `slopes` adds an axis of entries."""
     real = parts(residuals)
     scores = Scores(list(range(slopes.shape[2])), real, parts(slopes), np.empty((*real.shape, 0)))
-    return colour.spread_of([scores], slopes.shape[2], colour.FEWEST // 2)[0]
+    spread = colour.spread_of([scores], slopes.shape[2], colour.FEWEST // 2)[0]
+    # A misfit that ripples has no power where the slopes have theirs, but it is no reason to trust the fit more.
+    unit, values, vectors = eigen(white := np.tensordot(scores.slopes, scores.slopes, ([0, 1], [0, 1])))
+    root = vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12]) * unit[:, None]
+    ratios, turn = np.linalg.eigh(root.T @ spread @ root)
+    short = white @ root @ turn * np.sqrt(np.maximum(1 - ratios, 0))
+    return spread + short @ short.T

@@ -31,6 +31,14 @@ def curves(kernel: Kernel, theta: np.ndarray, f: np.ndarray, dt: float, free: li
     return values.reshape(len(values), -1, len(f)).mT
 
 
+def ripple(f: np.ndarray, values: np.ndarray) -> float:
+    """The delay of the strongest echo in these values' magnitudes, (frequencies, columns), from their cepstrum."""
+    levels = np.nan_to_num(np.log(abs(values)), posinf=0, neginf=0).mean(axis=1)
+    levels = levels - np.polyval(np.polyfit(np.sqrt(f / f[-1]), levels, 2), np.sqrt(f / f[-1]))
+    cepstrum = abs(np.fft.rfft(np.interp(np.linspace(0, f[-1], 2048), f, levels) * np.hanning(2048), 16384))
+    return (12 + int(cepstrum[12:].argmax())) / 8 / f[-1]
+
+
 class Formula:
     """A kernel under one parameter map, as a response or a spectrum shows it. Vectors are by parameter."""
 
@@ -97,7 +105,9 @@ class Formula:
         units = np.column_stack([rates, levels @ self._columns.T])
         mean = levels.mean(axis=1)
         peaks = abs(mean - np.interp(rates, rates[[0, -1]], mean[[0, -1]])) ** 2
-        measures = [np.gradient(rates), np.ones(len(rates)), peaks, peaks**3] if aim is None else [aim]
+        measures = (
+            [np.diff(rates, prepend=rates[0]), np.ones(len(rates)), peaks, peaks**3] if aim is None else [aim]
+        )
         likely = np.cumsum(sum(part / (part.sum() + 1e-300) for part in measures))
         points = np.searchsorted(likely, chance.random((count, size)) * likely[-1])
         points = np.where(chance.random((count, size)) < chance.random((count, 1)), points[:, :1], points)

@@ -31,7 +31,8 @@ def _edges(f: np.ndarray, sums: np.ndarray, counts: np.ndarray, noise: np.ndarra
     while (halves := len(sums) // 2 * 2) > 0:
         means, variances = sums[:halves] / counts[:halves], noise[:halves] / counts[:halves] ** 2
         step, power = abs(means[::2] - means[1::2]) ** 2, _pairs(abs(means) ** 2)
-        change = np.sqrt(np.fmax.reduce((step - 12 * _pairs(variances)) / power, axis=1, initial=0))
+        scatter = _pairs(variances) * (1 if np.iscomplexobj(sums) else _pairs(means) ** 2 / 4)
+        change = np.sqrt(np.fmax.reduce((step - 12 * scatter) / power, axis=1, initial=0))
         middles = np.arange(width, len(f), 2 * width)
         spans = place[np.minimum(middles + width, len(f)) - 1] - place[middles - width]
         inherited = np.maximum.reduceat(inherited, np.arange(0, len(inherited), 2))
@@ -43,7 +44,7 @@ def _edges(f: np.ndarray, sums: np.ndarray, counts: np.ndarray, noise: np.ndarra
     edges = np.flatnonzero(urgency >= np.partition(urgency, -wanted)[-wanted])
     # Noise hides the shape of a peak, so the bins beside the sharpest changes are cut in four.
     sharp, widths = urgency[edges] > 2 * BEND, np.diff(edges, append=len(f))
-    beside = (sharp | np.roll(sharp, -1)) & (widths < np.median(widths)) & (len(edges) < 2 * POINTS)
+    beside = (sharp | np.roll(sharp, -1)) & (len(edges) < 2 * POINTS)
     return np.union1d(edges, edges[beside] + widths[beside] * np.arange(4)[:, None] // 4)
 
 
@@ -52,14 +53,18 @@ def outline(f: np.ndarray, values: np.ndarray, variances: np.ndarray) -> Outline
     """`values` and their `variances` are (points, columns). A point at 0 has no place on a logarithmic axis."""
     first = int(np.searchsorted(f, 0, "right"))
     f, values, variances = f[first:], values[first:], variances[first:]
+    relative = not np.iscomplexobj(values)  # as the errors of a density are, whatever value chance gave it
+    variances = variances / values**2 if relative else variances
     if len(f) > POINTS:
         seen = ~np.isnan(values)
         # A point that is far less certain than its neighbours has little say in their mean.
         shares = np.where(seen, 1 / np.maximum(variances / np.nanmedian(variances, axis=0), 30), 0)
-        shares = shares if np.iscomplexobj(values) else seen * 1.0
+        shares = seen * 1.0 if relative else shares
         parts = [np.where(seen, part, 0) for part in (values * shares, shares, variances * shares**2)]
         edges = _edges(f, *parts)
         sums, counts, noise = (np.add.reduceat(part, edges) for part in parts)
         f = np.add.reduceat(f, edges) / np.diff(edges, append=len(f))
         values, variances = sums / counts, noise / counts**2
-    return Outline(f, values, np.nan_to_num(1 / (TRUST**2 + variances / abs(values) ** 2)))
+    return Outline(
+        f, values, np.nan_to_num(1 / (TRUST**2 + variances / (1 if relative else abs(values) ** 2)))
+    )

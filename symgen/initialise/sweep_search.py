@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from symgen.initialise.formula import Formula, curves
+from symgen.initialise.formula import Formula, curves, ripple
 from symgen.initialise.outline import TRUST, Outline
 from symgen.initialise.sweep_poles import from_poles
 from symgen.objectives.frequency import ResponseObjective, SpectrumObjective
@@ -125,12 +125,28 @@ class SweepSearch:
             moved[pairs[k]] *= np.exp(powers[pairs[k]] * (wanted - peaks(moved, pairs[k])))
             yield self.formula.within(moved)
 
+    def _echoes(self) -> Iterator[np.ndarray]:
+        """Draws with all their times scaled so that they ripple as the data do, if the formula can."""
+        if not self.formula.waves or len((data := self.data).f) < 20:
+            return
+        whole, delay = self.whole, ripple(data.f, data.values)
+        aim = np.arange(len(data.f)) == abs(np.log(math.tau * data.f * delay)).argmin()
+        for theta in self.formula.draws(data, 12, self.chance, aim * 1.0):
+            for _ in range(2):
+                own = ripple(data.f, curves(whole.kernel, theta, data.f, getattr(whole, "dt", 1.0), [])[0])
+                powers = self.formula.dimensions.powers[:, 0]
+                theta = self.formula.within(theta[: len(powers)] * (own / delay) ** powers)
+            yield theta
+
     def _starts(self) -> Iterator[tuple[np.ndarray, bool, bool]]:
         rational, signed = from_poles(self.whole, self.data, self.chance), self.formula.signed
+        echoes = self._echoes()
         for batch in range(1000):
             for k, fresh in enumerate(self.formula.draws(self.data, 12, self.chance)):
                 if k % 4 == 0 and (theta := next(rational, None)) is not None:
                     yield theta, False, True
+                if batch and k % 2 and (theta := next(echoes, None)) is not None:
+                    yield theta, k % 4 == 1, True
                 if self.hints is not None and (k % 2 == 0 or not batch):
                     fresh = np.where(np.isnan(self.hints), fresh[: len(self.hints)], self.hints)
                     fresh = self.formula.within(fresh)

@@ -105,7 +105,9 @@ class _Sweep:
             if headings.magnitude_unit(text) == "dB" or headings.parse(self.table.columns[k]).role == "phase":
                 raise DataError(f"{self._name(k)} is no real or imaginary part; give magnitude and phase")
         self.units[real] = unit
-        scale = factor(other, unit) if unit and other else None
+        scale = factor(other, unit) if unit and other else 1
+        if not scale and all(re.search("(?i)ohm|ω", each) for each in (unit, other)):
+            raise DataError(f"the real part is in {unit} but the imaginary part in {other}")
         return self._signed(real) + 1j * (scale or 1) * self._signed(imag)
 
     def magnitude(self, magnitude: int, phase: int) -> np.ndarray:
@@ -150,7 +152,7 @@ class _Sweep:
             self.table.notes += ["angular frequencies divided by 2 pi"] * angular
             return 1 / math.tau if angular else 1.0, ""
         if per := re.fullmatch(r"(?:1/|cycles(?:/| per ))(\w+)", unit):
-            return 1.0, per[1]
+            return 1 / math.tau if unit[0] == "1" and headings.is_angular(column) else 1.0, per[1]
         if not (hertz := headings.hertz_in(unit)):
             raise self._ask(k, "f_unit", "'mHz', 'Hz', 'kHz', 'MHz', 'GHz', 'rad/s', 'rpm' or like '1/day'")
         self.table.notes += [f"{unit} converted to Hz"] * (hertz != 1)

@@ -40,6 +40,7 @@ def seconds_in(unit: str) -> float | None:
 
 def _spelled(unit: str) -> str:
     unit = re.sub(r"(?i)(volt|amp|watt)(?:ere)?s?$", lambda word: word[1][0].upper(), unit.replace(" ", ""))
+    unit = re.sub(r"(?i)ohms?$|\N{OHM SIGN}$", "Ω", unit)
     return re.sub(r"(?i)^(°|º|deg(rees?)?)(?=[CF]$)", "", unit).replace("μ", "µ")
 
 

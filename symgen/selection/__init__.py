@@ -10,7 +10,7 @@ from symgen.lti.measured import measured
 from symgen.mdb.frequency import FrequencyResponse, Spectrum, bands
 from symgen.model import as_data
 from symgen.selection.records import from_records
-from symgen.selection.responses import from_response
+from symgen.selection.responses import from_band, from_response
 from symgen.selection.spectra import from_spectrum
 from symgen.spec.inline import whole
 
@@ -45,10 +45,11 @@ def identify(
         check_options(
             sweep := measured(data, bands(settings.band), settings.hold), settings._replace(hold=None)
         )
-    if isinstance(sweep, FrequencyResponse):
-        return from_response(sweep.within(settings.band) if sweep is data else sweep, max_poles, settings)
+    if isinstance(data, FrequencyResponse):
+        return from_response(data.within(settings.band), max_poles, settings)
+    if isinstance(sweep, FrequencyResponse) and not isinstance(data, Spectrum):
+        return from_band(data, sweep, max_poles, settings)
     poles = whole(USUAL_POLES if max_poles is None else max_poles, "max_poles", 1, MOST_POLES)
-    assert not isinstance(data, FrequencyResponse)
     if isinstance(data, Spectrum) or sweep is not None:
         return from_spectrum(sweep or data, data, poles, settings)  # type: ignore[arg-type]
     return from_records(data, (poles, disturbance), options)

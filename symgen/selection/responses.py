@@ -1,6 +1,7 @@
 """Choose and fit a black-box model of a measured frequency response."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,10 @@ from symgen.inference.swept import Lines, Swept
 from symgen.kernel.kernel import STATIONARY
 from symgen.kernel.quadratic import Box, Point
 from symgen.lti.fractions import HIGHEST_POWER, Fractions
-from symgen.mdb.frequency import FrequencyResponse
+from symgen.lti.lines import stepped
+from symgen.lti.measured import measured
+from symgen.mdb import Record
+from symgen.mdb.frequency import FrequencyResponse, bands
 from symgen.objectives.objective import LeastSquares, Meter
 from symgen.objectives.parameters import MAX_UNKNOWNS, ParameterMap, parameter_map
 from symgen.objectives.projection import Projection
@@ -34,6 +38,7 @@ COLOURED = (
     "The residuals are correlated along frequency, so that about {0:.2g} of them count as one. The order was "
     "chosen with that in mind, and the standard errors are {1:.2g} times those for independent errors."
 )
+HELD = 2.0  # by which the BIC must prefer a hold
 LIMITED = "The search stopped at its limit of {} poles, and more might fit better: raise max_poles or narrow the band."
 
 
@@ -147,6 +152,9 @@ def _estimate(
     entries, on_bound = kernel.entry_names(), [name for name, bound in zip(kernel.names, held) if bound]
     stderr = dict.fromkeys(entries, 0.0) | dict(zip(kernel.names, np.sqrt(abs(cov.diagonal())).tolist()))
 
+    absent = np.isnan(data.H).all(axis=0).ravel().repeat(fractions.size)  # a pair that was never measured
+    stderr |= {name: math.inf for name, unknown in zip(kernel.names[kernel.shared :], absent) if unknown}
+
     f, values = data.f[-len(fitter.s) :], np.full((len(fitter.s), len(live)), np.nan, complex)
     values[:, live], std = fitter.H.T, np.ones(values.shape)
     std[:, live] = np.where(responses.weights, math.sqrt(2 * variance) / responses.weights, 1).T
@@ -183,8 +191,6 @@ def from_response(data: FrequencyResponse, max_poles: int | None, options: Optio
             'identify takes no fixed, bounds or loss="robust" for a response: fit a formula for those'
         )
     most, H = _limit(data, max_poles), data.H.reshape(len(data), -1).T
-    if (empty := np.isnan(H).all(axis=1)).any():
-        raise DataError(f"the response {data.entries[empty.argmax()]} is empty: every value is missing")
     if not (live := np.nan_to_num(H).any(axis=1)).any():
         raise DataError("the response is 0 everywhere, so it says nothing about the model")
     zeros = int(np.searchsorted(data.f, 0, "right"))
@@ -196,3 +202,23 @@ def from_response(data: FrequencyResponse, max_poles: int | None, options: Optio
     best = search(fitter)
     estimate = _estimate(fitter, best, data, live, options)
     return Fit.of(replace(estimate, candidates=_candidates(fitter, best, estimate)))
+
+
+def from_band(
+    records: Sequence[Record], data: FrequencyResponse, max_poles: int | None, options: Options
+) -> Fit:
+    """`data` is what the records show with the holds that are given or evident. Any other may be held as well."""
+    columns = np.asarray(records[0].u).T
+    if options.hold not in (None, "auto") or all(map(stepped, columns)):
+        return from_response(data, max_poles, options)
+    other = measured(records, bands(options.band), "zoh")
+    assert isinstance(other, FrequencyResponse)
+    fits = [from_response(each, max_poles, options) for each in (data, other)]
+    # Dividing out the hold scales the values and their errors, which the likelihood must not count.
+    smooth, held = (
+        fit.bic - 4 * np.log(np.asarray(each.std)[~np.isnan(each.H)]).sum()
+        for fit, each in zip(fits, (data, other))
+    )
+    fit, manner = (fits[1], "held") if held < smooth - HELD else (fits[0], "band-limited")
+    note = f"Inputs that do not move in steps were taken as {manner}, which gives the simpler model; hold= decides it."
+    return Fit.of(replace(fit, notes=(*fit.notes, note)))

@@ -182,13 +182,14 @@ def test_a_spectrum_has_the_gamma_likelihood(averages):
 
 
 def test_errors_allow_for_the_window_of_a_welch_spectrum():
-    model, found = symgen.load("oscillator"), []
+    model, found, alarms = symgen.load("oscillator"), [], 0
     for seed in range(40):
         white = np.fft.rfft(default_rng(seed).normal(size=1 << 15))
         y = np.fft.irfft(white * np.sqrt(peak(np.fft.rfftfreq(1 << 15, 1e-3))))
         fit = model.fit(Spectrum(*signal.welch(y, 1e3, "blackman", 2048)), band=(5, 490))
         found.append(scores(fit, {"frequency": 200, "zeta": 0.02}))
-    assert np.std(found) == pytest.approx(1, abs=0.22)
+        alarms += bool(fit.diagnostics)
+    assert np.std(found) == pytest.approx(1, abs=0.22) and alarms < 4
 
 
 def test_a_saved_or_pickled_fit_is_whole(model, tmp_path):
@@ -222,3 +223,40 @@ def test_the_real_jobs(shared):
 
     fit = symgen.load("oscillator").fit(read("afm_thermal.csv"), band=(114e3, 266e3))
     assert 179.7e3 < fit.params["frequency"] < 179.8e3 and 380 < fit.params["quality"] < 450
+
+
+def test_a_point_at_zero_is_left_out_where_the_model_is_infinite():
+    model, H = (
+        symgen.tf("R + 1/(C*s)", input=True),
+        (10 + 1 / (2e-3j * np.pi * F)) * (1 + 0.01 * noise(0, 70)),
+    )
+    fit = model.fit(FrequencyResponse(np.r_[0, F], np.r_[1e6, H]))
+    assert fit.observations == 140 and abs(scores(fit, {"R": 10, "C": 1e-3})).max() < 3
+
+
+@pytest.mark.parametrize("delay", [0.003, 0.01, 0.04])
+def test_a_delay_inside_a_loop(delay):
+    f = np.linspace(1, 1000, 500)
+    H = 1.5 / (1 - 0.5 * np.exp(-2j * np.pi * f * delay)) * (1 + 0.01 * noise(0, 500))
+    model = symgen.tf("K/(1 - r*exp(-T*s))", input=True)
+    assert abs(scores(model.fit(FrequencyResponse(f, H)), {"K": 1.5, "r": 0.5, "T": delay})).max() < 3.5
+    misfit = model.fit(FrequencyResponse(f, H), start={"K": 1.5, "r": 0.25, "T": 2 * delay}, max_iter=99)
+    assert misfit.stderr["r"] > 0.005  # ripple that it leaves does not narrow the errors
+
+
+def test_a_narrow_peak_in_a_raw_periodogram():
+    f, model = np.arange(1, 16384) / 16.384, symgen.load("oscillator")
+    for seed in range(25):
+        fit = model.fit(Spectrum(f, peak(f, 140, 0.005) * default_rng(seed).exponential(size=len(f))))
+        assert abs(scores(fit, {"frequency": 140, "zeta": 0.005})).max() < 4.5
+
+
+def test_identify_finds_a_hold_and_marks_an_absent_pair():
+    u, (b, a, _) = default_rng(0).normal(size=5000), signal.cont2discrete(([7200], [1, 6, 3600]), 0.005)
+    y = signal.lfilter(b[0], a, u) + 0.05 * default_rng(1).normal(size=5000)
+    fit, s = symgen.identify(y[999:], u[999:], dt=0.005, band=(2, 30)), 40j * np.pi
+    assert fit.frequency_response(20) == pytest.approx(7200 / (s * s + 6 * s + 3600), rel=0.02)
+    H = np.array([[1, np.nan], [2, -3]]) / (1 + 1j * F)[:, None, None] + 0.01 * noise(0, 280).reshape(
+        70, 2, 2
+    )
+    assert symgen.identify(FrequencyResponse(F, H)).undetermined == ["g1_1_2"]

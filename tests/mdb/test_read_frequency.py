@@ -252,3 +252,10 @@ def test_measured_files(shared, name, options, shape, top, first):
     values = data.H if data.inputs else data.density
     assert values.shape == shape
     assert_allclose([data.f[-1], values.flat[0]], [top, first], rtol=2e-4)
+
+
+def test_angular_frequencies_per_second_and_parts_in_different_units(tmp_path):
+    lines = "".join(f"{w},1,-500\n" for w in (10, 20, 50))
+    (tmp_path / "a.csv").write_text("Angular frequency (1/s),Z' (kOhm),Z'' (Ohm)\n" + lines)
+    data = read(tmp_path / "a.csv")
+    assert (data.f[0], data.H[0, 0, 0]) == pytest.approx((5 / np.pi, 1 - 0.5j))

@@ -180,7 +180,6 @@ def test_what_cannot_apply_says_so(fit, tmp_path):
     [
         (F[:2], PLANT[:2], {}, "too few points"),
         (F, 0 * PLANT, {}, "0 everywhere"),
-        (F, np.column_stack([PLANT, PLANT * np.nan]), {}, "y2 is empty"),
         (np.geomspace(1, 1e13, 120), PLANT, {}, "12 decades"),
         (F, np.ones((120, 20, 20), complex), {}, "400 responses"),
         (F, PLANT, {"max_poles": 201}, "max_poles"),
