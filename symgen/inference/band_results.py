@@ -26,9 +26,9 @@ def offsets(objective: BandObjective, theta: np.ndarray, cov: np.ndarray, run: l
             if model.motion and len(run.U)
             else []
         )
-        design = np.array([f < 0.5 / run.duration, *ends], complex).view(float).T
-        inverse = np.linalg.pinv(design / (np.linalg.norm(design, axis=0) + 1e-300), 1e-4)[0]
-        left = values.view(float) - design @ np.linalg.lstsq(design, values.view(float), 1e-8)[0]
+        regressors = np.array([f < 0.5 / run.duration, *ends], complex).view(float).T
+        inverse = np.linalg.pinv(regressors / (np.linalg.norm(regressors, axis=0) + 1e-300), 1e-4)[0]
+        left = values.view(float) - regressors @ np.linalg.lstsq(regressors, values.view(float), 1e-8)[0]
         slopes = np.ascontiguousarray(driven[1:, k]).view(float) @ inverse
         variance = 2 * np.mean(left[2:10] ** 2) * (inverse @ inverse) + slopes @ cov @ slopes
         result.append((inverse @ values.view(float), math.sqrt(abs(variance))))

@@ -200,7 +200,7 @@ def _of_residuals(estimate: Estimate, excerpts: Sequence[Excerpt]) -> Iterator[D
     cure = (
         "Try more poles or a disturbance model; the system may also be nonlinear."
         if first.inputs
-        else "The model misses part of the spectrum, so its errors are in doubt: try more poles or zeros."
+        else "The model misses part of the spectrum, so its errors are unreliable: try more poles or zeros."
     )
     for name, residuals in zip(first.names, series.residuals.T):
         if (seen := np.isfinite(residuals)).sum() < FEWEST or not residuals[seen].any():

@@ -78,10 +78,10 @@ def _rational(bins: Bins) -> Points:
     terms = np.moveaxis(terms_at(run, lines, place) * inside, 0, -1)
     powers = place[..., None] ** np.arange(TERMS)
     Y = np.moveaxis(terms[..., q:], -1, 0)[..., None]
-    design = np.concatenate([np.broadcast_to(terms[..., :q], (*Y.shape[:3], q)), -Y * powers[..., 1:]], 3)
-    inverse = np.linalg.inv(cholesky(design.conj().mT @ design)).conj().mT
-    solution = inverse @ ((design @ inverse).conj().mT @ Y)
-    noise = power(Y - design @ solution).sum(2, keepdims=True) / (width - q - 2)[..., None]
+    regressors = np.concatenate([np.broadcast_to(terms[..., :q], (*Y.shape[:3], q)), -Y * powers[..., 1:]], 3)
+    inverse = np.linalg.inv(cholesky(regressors.conj().mT @ regressors)).conj().mT
+    solution = inverse @ ((regressors @ inverse).conj().mT @ Y)
+    noise = power(Y - regressors @ solution).sum(2, keepdims=True) / (width - q - 2)[..., None]
     below = 1 + powers[..., 1:] @ solution[..., q:, :]
     response = powers @ solution[..., :q, 0].reshape(*Y.shape[:2], TERMS, -1)[..., :-1] / below
     rows = inverse[..., :q, :].reshape(*Y.shape[:2], TERMS, -1, q + 2)[..., :-1, :]

@@ -58,9 +58,9 @@ def roles(table: Table, given: dict[str, Any]) -> dict[str, list[int]]:
             return chosen | found | {"f": axes}
     if forms:
         raise DataError(f"give both {' and '.join(forms[0])}; {choose.listing(table)}")
-    doubt = "" if table.columns[axes[0]].heading or "f" in chosen else " (if it is the time, give it as t)"
+    aside = "" if table.columns[axes[0]].heading or "f" in chosen else " (if it is the time, give it as t)"
     raise DataError(
-        f"column {choose.describe(table, axes)} is a frequency{doubt}, so choose the columns of {HOW}; "
+        f"column {choose.describe(table, axes)} is a frequency{aside}, so choose the columns of {HOW}; "
         f"a magnitude alone is not a response; {choose.listing(table)}"
     )
 

@@ -95,8 +95,8 @@ def _pruned(fitter: Fitter, best: Trial, stable: bool, colour: float) -> Trial:
             rival = best.score(colour) - colour * fitter.penalty(fractions)
             trial = fitter.refined(fractions, responses, 32, colour, rival)
             # A pole at 0 is not stable, and stands in too easily for a slow one if structure is left.
-            doubtful = trial.fractions.integrators > best.fractions.integrators and trial.colour > 1
-            if trial.score(colour) < best.score(colour) - fitter.tol and not doubtful:
+            standing_in = trial.fractions.integrators > best.fractions.integrators and trial.colour > 1
+            if trial.score(colour) < best.score(colour) - fitter.tol and not standing_in:
                 best = trial
                 break
         else:
