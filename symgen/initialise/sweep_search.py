@@ -172,8 +172,8 @@ class SweepSearch:
     def _settled(self, tries: int, white: bool) -> bool:
         """The more parameters there are, the more often the best must be met again, above all if it fits badly."""
         size, hits = len(self.formula.free), sum(value < self.ends[0].value + SAME for value in self._fresh)
-        if white:
-            return tries >= (1 if hits > 1 else 4) * size
+        if white:  # a parameter that has lost its effect may have a better use
+            return tries >= (8 if self._effects().min() < 1 else 1 if hits > 1 else 4) * size
         best = self.ends[0].point
         sound = self._effects().min() > 1 and best.squares < (2 * TRUST) ** 2 * self._weight + 2 * best.count
         return tries >= (2 if hits > 4 and sound else 20) * size
