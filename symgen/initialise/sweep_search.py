@@ -92,9 +92,11 @@ class SweepSearch:
         self.ends = sorted([*self.ends, end], key=lambda end: end.value)
 
     def _effects(self) -> np.ndarray:
-        """Of each free parameter on the best: its square, over its variance if all else were known."""
-        best = self.ends[0]
-        return best.point.information.diagonal() * best.theta[self.formula.free] ** 2
+        """Of each free parameter on the best, in nats; below 1 if it has none, or others can wholly make up for it."""
+        values = self.ends[0].theta[self.formula.free]
+        information = self.ends[0].point.information * values * values[:, None]
+        own = information.diagonal()
+        return np.minimum(own, 20 / abs(np.linalg.inv(information + np.diag(1e-12 * own + 1e-9)).diagonal()))
 
     def _varied(self, fresh: np.ndarray) -> np.ndarray:
         """The best, with new values for the parameters that it has lost the use of, and for a few others."""
