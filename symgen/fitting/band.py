@@ -165,17 +165,12 @@ def _swept(best: Optimum, record: Record, options: Options) -> Swept:
     objective, runs = best.objective, [part.rows.run for part in best.objective.parts]
     low = min(run.spans[0][0] / run.duration for run in runs)
     high = max((run.spans[-1][1] - 1) / run.duration for run in runs)
-    names = (
-        [f"{y}/{u}" for y in record.names for u in record.input_names]
-        if record.inputs > 1
-        else list(record.names)
-    )
     words = (
         "with the model's own spectrum"
         if disturbed(objective.kernel)
         else "with a smooth spectrum that suits the residuals"
     )
-    lines = partial(band_results.by_frequency, objective, best.theta, names)
+    lines = partial(band_results.by_frequency, objective, best.theta, record.entries)
     points, aliased = sum(run.size for run in runs), objective.sampling.aliased
     return Swept("band", (low, high), points, options.band, aliased, 0, (), words, objective, lines)
 

@@ -8,43 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from symgen.errors import DataError, SpecError
-from symgen.mdb.record import labels, numbered
+from symgen.mdb.record import Labelled, labels, numbered
 
 Bands = tuple[tuple[float, float], ...]
 Names = str | Sequence[str] | None
 
 
-class _Sweep:
+class _Sweep(Labelled):
     """What a response and a spectrum share. `_BY_FREQUENCY` lists the arrays with a row for each point."""
 
     _BY_FREQUENCY: tuple[str, ...]
     f: np.ndarray
     outputs: int
     inputs: int = 0
-    source: str = ""
-    time_unit: str = ""
-    units: dict[str, str]
-    _names: tuple[str, ...] | None = None
-    _input_names: tuple[str, ...] | None = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The outputs' names: `y`, or `y1`, `y2`..., unless others were given."""
-        return self._names or numbered("y", self.outputs)
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        """The inputs' names: `u`, or `u1`, `u2`..., unless others were given."""
-        return self._input_names or numbered("u", self.inputs)
-
-    @property
-    def entries(self) -> list[str]:
-        """A name for each curve: the output's, or `output/input` if there are several inputs."""
-        return (
-            list(self.names)
-            if self.inputs < 2
-            else [f"{y}/{u}" for y in self.names for u in self.input_names]
-        )
 
     def __len__(self) -> int:
         return len(self.f)

@@ -12,7 +12,38 @@ from symgen.errors import DataError
 from symgen.mdb import arrays, clock
 
 
-class Record:
+class Labelled:
+    """The names, units and origin of any measurement, which says how many `outputs` and `inputs` it has."""
+
+    outputs: Any
+    inputs: Any
+    source: str = ""
+    time_unit: str = ""
+    units: dict[str, str]
+    _names: tuple[str, ...] | None = None
+    _input_names: tuple[str, ...] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The outputs' names: `y`, or `y1`, `y2`..., unless others were given."""
+        return self._names or numbered("y", self.outputs)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The inputs' names: `u`, or `u1`, `u2`..., unless others were given."""
+        return self._input_names or numbered("u", self.inputs)
+
+    @property
+    def entries(self) -> list[str]:
+        """A name for each curve: the output's, or `output/input` if there are several inputs."""
+        return (
+            list(self.names)
+            if self.inputs < 2
+            else [f"{y}/{u}" for y in self.names for u in self.input_names]
+        )
+
+
+class Record(Labelled):
     """Measured outputs `y`, with any inputs `u`, sampled every `dt` or at the times `t`.
 
     Time runs along axis 0 and NaN is a missing output. `yerr` is a standard deviation for all samples,
@@ -40,11 +71,6 @@ class Record:
     t0: float = 0.0
     times: np.ndarray | None = None
     ticks: np.ndarray | None = None
-    source: str = ""
-    time_unit: str = ""
-    units: dict[str, str]
-    _names: tuple[str, ...] | None = None
-    _input_names: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -110,16 +136,6 @@ class Record:
     def inputs(self) -> int:
         """The number of measured inputs."""
         return 0 if self.u is None else self.u.shape[1]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The outputs' names: `y`, or `y1`, `y2`..., unless others were given."""
-        return self._names or numbered("y", self.outputs)
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        """The inputs' names: `u`, or `u1`, `u2`..., unless others were given."""
-        return self._input_names or numbered("u", self.inputs)
 
     def __len__(self) -> int:
         return len(self.y)
