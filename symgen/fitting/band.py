@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.errors import DataError, FitError, IdentifiabilityError, SpecError
 from symgen.fitting import band_start, sampling
-from symgen.fitting.band_optimum import Fitter, Optimum, cost, poles_at
+from symgen.fitting.band_optimum import Fitter, Optimum, poles_at
 from symgen.fitting.given import confirms, given_start, hints_of, tolerance
 from symgen.fitting.optimum import may_be_stationary
 from symgen.fitting.options import Options
@@ -123,7 +123,7 @@ def _optimum(
     objective = objective_at(found[0])
     if disturbed(kernel) and len(known) > 1:
         found = [band_start.with_signs(objective, theta) for theta in found]
-    return min(fitter.first(objective, found), key=cost), True
+    return min(fitter.first(objective, found), key=lambda end: end.cost), True
 
 
 def _with_hessian(best: Optimum) -> Optimum:

@@ -84,10 +84,6 @@ def _with_floor(objective: BandObjective, theta: np.ndarray, variances: np.ndarr
     return theta
 
 
-def cost(end: Optimum) -> float:
-    return end.value + 5 * (not end.converged)
-
-
 def poles_at(kernel: Kernel, theta: np.ndarray, dt: float) -> np.ndarray:
     """None where there is no state space."""
     if kernel.facts.obstacle or not np.isfinite(F := kernel.spectral.continuous(theta, dt).F).all():
@@ -149,7 +145,7 @@ class Fitter:
                 again = self.solve(replace(old, parts=parts), best.theta)
             else:
                 break
-            if cost(again) == math.inf or (best.converged and not again.converged):
+            if again.cost == math.inf or (best.converged and not again.converged):
                 break
             shift = again.history[0] - best.value  # the criterion is another one now
             best = again._replace(history=[value + shift for value in best.history[:-1]] + again.history)
@@ -163,11 +159,11 @@ class Fitter:
         for other in others:
             point = (objective := replace(best.objective, sampling=other))(best.theta)
             promise = 0 if point.status else Region(objective.box).gain(point)
-            if point.value - 2 * promise > cost(best) - margin:
+            if point.value - 2 * promise > best.cost - margin:
                 rivals.append(point.value - promise)
                 continue
             rival = self.solve(objective, point, best.value)
-            if cost(rival) < cost(best) - margin:
+            if rival.cost < best.cost - margin:
                 best, rival, margin = rival, best, 0
             rivals.append(rival.value)
         return best, min(rivals, default=math.inf) - best.value

@@ -134,9 +134,7 @@ def _optimum(
     if not found:
         raise FitError("no start was found at which the model is finite at every frequency; give start=", {})
     # A later one must be clearly better, so that ties go to the user's start.
-    costs = [
-        end.best.value + end.nuisance + 5 * (not end.best.converged) + 0.01 * k for k, end in enumerate(found)
-    ]
+    costs = [end.best.cost + end.nuisance + 0.01 * k for k, end in enumerate(found)]
     return found[int(np.argmin(costs))], True
 
 

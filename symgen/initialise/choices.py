@@ -65,7 +65,7 @@ def best_holds(best: Optimum, undecided: list[int], solve: Solver, margin: float
     for inputs in [undecided, *([k] for k in undecided if len(undecided) > 1)] if undecided else ():
         other = solve(best.objective.with_other_holds(inputs), best.theta, best.value)
         tie = 0.01 * (sum(best.objective.linear) - sum(other.objective.linear))
-        if other.value + 5 * (not other.converged) + margin + tie < best.value + 5 * (not best.converged):
+        if other.cost + margin + tie < best.cost:
             best = other
     return best
 

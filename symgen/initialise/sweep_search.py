@@ -61,6 +61,10 @@ class SweepSearch:
                     stages.append(whole.but(f=whole.f[:end], H=whole.H[:end], weights=whole.weights[:end]))
         return self._stages[key]
 
+    def _curves(self, theta: np.ndarray, free: list[int]) -> np.ndarray:
+        """The model on the outline. Only a spectrum has an interval."""
+        return curves(self.whole.kernel, theta, self.data.f, getattr(self.whole, "dt", 1.0), free)
+
     def _descend(self, theta: np.ndarray, stage: int = 0) -> Found:
         objective = self._stages_for(theta)[stage]
         return glide(objective, theta, TOL, STEPS)
@@ -110,10 +114,10 @@ class SweepSearch:
 
     def _exchanged(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         """With two parameters that act at different frequencies each moved to the other's, as two arcs might be."""
-        whole, powers, rates = self.whole, self.formula.dimensions.powers[:, 0], np.log(self.data.f)
+        powers, rates = self.formula.dimensions.powers[:, 0], np.log(self.data.f)
 
         def peaks(theta: np.ndarray, entries: list[int]) -> np.ndarray:
-            slopes = curves(whole.kernel, theta, whole.f, getattr(whole, "dt", 1.0), entries)[1:]
+            slopes = self._curves(theta, entries)[1:]
             return rates[abs(slopes).max(axis=2).argmax(axis=1)]
 
         timed = [k for k in self.formula.free if abs(powers[k]) > 0.1]
@@ -131,11 +135,11 @@ class SweepSearch:
         """Draws with all their times scaled so that they ripple as the data do, if the formula can."""
         if not self.formula.waves or len((data := self.data).f) < 20:
             return
-        whole, delay = self.whole, ripple(data.f, data.values)
+        delay = ripple(data.f, data.values)
         aim = np.arange(len(data.f)) == abs(np.log(math.tau * data.f * delay)).argmin()
         for theta in self.formula.draws(data, 12, self.chance, aim * 1.0):
             for _ in range(2):
-                own = ripple(data.f, curves(whole.kernel, theta, data.f, getattr(whole, "dt", 1.0), [])[0])
+                own = ripple(data.f, self._curves(theta, [])[0])
                 powers = self.formula.dimensions.powers[:, 0]
                 theta = self.formula.within(theta[: len(powers)] * (own / delay) ** powers)
             yield theta
@@ -161,8 +165,8 @@ class SweepSearch:
 
     def _white(self) -> bool:
         """Whether the best leaves residuals that look like noise, or nothing. New draws aim at what it leaves."""
-        whole, data = self.whole, self.data
-        model = curves(whole.kernel, self.ends[0].theta, data.f, getattr(whole, "dt", 1.0), [])[0]
+        data = self.data
+        model = self._curves(self.ends[0].theta, [])[0]
         misfit = np.nan_to_num(np.log(model / data.values)) * np.sqrt(data.weights)
         power, following = abs(misfit) ** 2, np.vdot(misfit[1:], misfit[:-1]).real
         self._aimed = iter(self.formula.draws(data, 64, self.chance, power.sum(axis=1) ** 2))

@@ -14,6 +14,7 @@ FIRST_RADIUS = 0.6  # about a factor of 2 in one parameter
 MAX_ITERATIONS = {"gauss-newton": 300, "newton": 300, "gradient": 50_000}
 CUTS = 3  # rejected trials whose gradients may correct one point's model
 CREEPING = 1e-3  # nats in ten steps
+UNFINISHED = 5  # nats
 RIDGE_DAMPING = 1e-5  # of the scaled information: a direction with much less is a ridge
 
 Minimised = TypeVar("Minimised", bound=Objective)
@@ -49,6 +50,11 @@ class Descent(NamedTuple, Generic[Minimised]):
     @property
     def value(self) -> float:
         return self.point.value
+
+    @property
+    def cost(self) -> float:
+        """The value by which ends compare: one that has not converged must be clearly lower to win."""
+        return self.value + UNFINISHED * (not self.converged)
 
     def after(self, earlier: "Descent[Minimised]") -> "Descent[Minimised]":
         """This end, with the history of the descent that it only polished."""
