@@ -42,16 +42,14 @@ def estimate(kernel: Kernel, records: Sequence[Record], options: Options, lead: 
         objective = _informative(objective_for(kernel, records, options, lead, meter))
         policy = policy_for(objective, options, rival=earlier)
         (best, verdict), fitted_lead = optimum(objective, policy), lead
-        hidden = (
-            _longer_delay(best, policy, verdict.delay) if verdict and verdict.delay and not attempt else None
-        )
-        delay, earlier = past.longest_delay(hidden or best), (hidden or best).theta
-        if past.moved_before(hidden or best, delay, lead) or past.rests_on_the_past(
-            hidden or best, delay, lead
-        ):
-            lead = (
-                delay * (2 if attempt > 1 else 1) + objective.dt
-            )  # the delay may grow once those outputs are gone
+        hidden = None
+        if attempt == 0 and verdict and verdict.delay:
+            hidden = _longer_delay(best, policy, verdict.delay)
+        judged = hidden or best
+        delay, earlier = past.longest_delay(judged), judged.theta
+        if past.moved_before(judged, delay, lead) or past.rests_on_the_past(judged, delay, lead):
+            # The delay may grow once those outputs are gone.
+            lead = delay * (2 if attempt > 1 else 1) + objective.dt
         elif not hidden:
             break
     if not best.converged:

@@ -160,8 +160,8 @@ def estimate(kernel: Kernel, data: FrequencyResponse | Spectrum, options: Option
     measured, unused = measurement_of(kernel, data, dt, options)
     tol = tolerance(options, _informative(measured))
 
-    def solve(objective: Sweeping, theta: np.ndarray, rival: float = math.inf) -> Found:
-        return descend(objective, objective(theta), tol, options.max_iter, options.optimizer, rival)
+    def solve(objective: Sweeping, theta: np.ndarray) -> Found:
+        return descend(objective, objective(theta), tol, options.max_iter, options.optimizer)
 
     start = np.array(given_start(kernel, measured.parameters, options))
     (settled, searched), notes = _optimum(measured, options, solve, start), tuple[str, ...]()

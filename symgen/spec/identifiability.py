@@ -95,13 +95,6 @@ def ridges(facts: Facts, names: Sequence[str], free: Sequence[int]) -> list[str]
     return describe(_moving_only(facts, list(free)), [names[index] for index in free])
 
 
-def residues(row: np.ndarray) -> list[int]:
-    """Measured exponents as residues: exact where they are close to small fractions, else arbitrary."""
-    near = [Fraction(x).limit_denominator(6) for x in row.tolist()]
-    exact = [fraction if abs(x - fraction) < 1e-4 else Fraction(x) for x, fraction in zip(row.tolist(), near)]
-    return [x.numerator * pow(x.denominator, -1, PRIME) % PRIME for x in exact]
-
-
 def describe(rows: np.ndarray, names: Sequence[str]) -> list[str]:
     """Put into words the directions, in the logarithms of `names`, along which nothing changes."""
     groups: list[set[int]] = []
