@@ -4,6 +4,7 @@ That is the minimum-phase model, with positive signs where a sign does not show,
 order of increasing frequency. A start overrules the last two.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -122,7 +123,7 @@ class Symmetries:
         def size(theta: np.ndarray) -> float:
             return float(np.log(abs(np.linalg.eigvals(self.kernel.continuous(theta, 1.0).F)) + 1e-9).sum())
 
-        return np.round([size(self._changed([k], np.e)) - size(self.point) for k in self.sections[0]], 3)
+        return np.round([size(self._changed([k], math.e)) - size(self.point) for k in self.sections[0]], 3)
 
     @cached_property
     def mirrors(self) -> bool:
